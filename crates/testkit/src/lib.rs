@@ -1,0 +1,1 @@
+//! Loopback origins that misbehave on request and count what they see.

@@ -1,0 +1,313 @@
+//! The one error type.
+
+use std::borrow::Cow;
+use std::error::Error as StdError;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::StatusCode;
+use url::Url;
+
+use crate::origin::Origin;
+
+/// A result whose error is [`Error`].
+pub type Result<T> = std::result::Result<T, Error>;
+
+pub(crate) type BoxError = Box<dyn StdError + Send + Sync>;
+
+/// Why a call failed, at which origin, and whether the origin may have acted on it.
+///
+/// Neither `Display` nor `Debug` shows more of the URL than its origin, so an error is safe to log.
+#[derive(Clone)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone)]
+struct Details {
+    kind: ErrorKind,
+    message: Cow<'static, str>,
+    /// Shared, because one failed dial can fail many requests.
+    source: Option<Arc<dyn StdError + Send + Sync>>,
+    origin: Option<Origin>,
+    url: Option<Url>,
+    status: Option<StatusCode>,
+    retry_after: Option<Duration>,
+    sent: bool,
+    in_dial: bool,
+    in_body: bool,
+}
+
+/// What went wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The origin's queue was full.
+    QueueFull,
+    /// No slot came within `queue_timeout`.
+    QueueTimeout,
+    /// The origin's `rate` held the request back past `queue` or `queue_timeout`.
+    RateLimited,
+    /// The origin's breaker is open.
+    CircuitOpen,
+    /// The client has no room for this origin: reservations take all of `total_connections`, or
+    /// too many origins are in use.
+    NoCapacity,
+    /// `public_only` forbids the address.
+    AddressDenied,
+    /// The host name did not resolve.
+    Dns,
+    /// No connection could be made, directly or through the proxy.
+    Connect,
+    /// The TLS handshake failed.
+    Tls,
+    /// `connect_timeout`, `read_timeout` or `timeout` passed.
+    Timeout,
+    /// The connection broke, or the origin broke the protocol.
+    Transport,
+    /// The request's own body failed.
+    Body,
+    /// The response is larger than `max_body`.
+    BodyTooLarge,
+    /// The response could not be decompressed or deserialized.
+    Decode,
+    /// The redirect policy ended the call.
+    Redirect,
+    /// `error_for_status` met a 4xx or 5xx status.
+    Status,
+    /// The connection could not be upgraded.
+    Upgrade,
+    /// A request or a client could not be built.
+    Builder,
+    /// The configuration is wrong.
+    Config,
+}
+
+impl ErrorKind {
+    /// The name used in stats, metrics and the sidecar's answers, such as `queue_full`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::QueueFull => "queue_full",
+            Self::QueueTimeout => "queue_timeout",
+            Self::RateLimited => "rate_limited",
+            Self::CircuitOpen => "circuit_open",
+            Self::NoCapacity => "no_capacity",
+            Self::AddressDenied => "address_denied",
+            Self::Dns => "dns",
+            Self::Connect => "connect",
+            Self::Tls => "tls",
+            Self::Timeout => "timeout",
+            Self::Transport => "transport",
+            Self::Body => "body",
+            Self::BodyTooLarge => "body_too_large",
+            Self::Decode => "decode",
+            Self::Redirect => "redirect",
+            Self::Status => "status",
+            Self::Upgrade => "upgrade",
+            Self::Builder => "builder",
+            Self::Config => "config",
+        }
+    }
+
+    /// Whether the client's own limits turned the request away, as opposed to the origin failing.
+    pub fn is_refusal(self) -> bool {
+        matches!(
+            self,
+            Self::QueueFull
+                | Self::QueueTimeout
+                | Self::RateLimited
+                | Self::CircuitOpen
+                | Self::NoCapacity
+                | Self::AddressDenied
+        )
+    }
+}
+
+impl fmt::Display for ErrorKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+impl Error {
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The origin at which the call failed.
+    pub fn origin(&self) -> Option<&Origin> {
+        self.0.origin.as_ref()
+    }
+
+    /// Whether an origin may have acted on the request, in any attempt or redirect. When this is
+    /// false, sending it again is always safe.
+    pub fn may_have_been_sent(&self) -> bool {
+        self.0.sent
+    }
+
+    /// How long until an open breaker or a rate limit would let a request through.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.0.retry_after
+    }
+
+    /// The status that `error_for_status` met.
+    pub fn status(&self) -> Option<StatusCode> {
+        self.0.status
+    }
+
+    /// The URL of the request.
+    pub fn url(&self) -> Option<&Url> {
+        self.0.url.as_ref()
+    }
+
+    /// The URL of the request, for editing.
+    pub fn url_mut(&mut self) -> Option<&mut Url> {
+        self.0.url.as_mut()
+    }
+
+    /// Sets the URL.
+    pub fn with_url(mut self, url: Url) -> Self {
+        self.0.url = Some(url);
+        self
+    }
+
+    /// Forgets the URL.
+    pub fn without_url(mut self) -> Self {
+        self.0.url = None;
+        self
+    }
+
+    /// Whether a request, a client or a configuration could not be built.
+    pub fn is_builder(&self) -> bool {
+        matches!(self.kind(), ErrorKind::Builder | ErrorKind::Config)
+    }
+
+    /// Whether the redirect policy ended the call.
+    pub fn is_redirect(&self) -> bool {
+        self.kind() == ErrorKind::Redirect
+    }
+
+    /// Whether this came from `error_for_status`.
+    pub fn is_status(&self) -> bool {
+        self.kind() == ErrorKind::Status
+    }
+
+    /// Whether any time limit passed, `queue_timeout` included.
+    pub fn is_timeout(&self) -> bool {
+        matches!(self.kind(), ErrorKind::Timeout | ErrorKind::QueueTimeout)
+    }
+
+    /// Whether the call failed on its way to a response head.
+    pub fn is_request(&self) -> bool {
+        use ErrorKind::{Body, Timeout, Transport};
+        !self.0.in_body
+            && (self.kind().is_refusal()
+                || self.is_connect()
+                || matches!(self.kind(), Timeout | Transport | Body))
+    }
+
+    /// Whether a dial failed: in DNS, TCP or TLS, or by `connect_timeout`.
+    pub fn is_connect(&self) -> bool {
+        use ErrorKind::{AddressDenied, Connect, Dns, Tls};
+        self.0.in_dial || matches!(self.kind(), AddressDenied | Dns | Connect | Tls)
+    }
+
+    /// Whether the host name did not resolve.
+    pub fn is_dns(&self) -> bool {
+        self.kind() == ErrorKind::Dns
+    }
+
+    /// Whether the request's or the response's body failed.
+    pub fn is_body(&self) -> bool {
+        self.0.in_body || matches!(self.kind(), ErrorKind::Body | ErrorKind::BodyTooLarge)
+    }
+
+    /// Whether the response could not be decompressed or deserialized.
+    pub fn is_decode(&self) -> bool {
+        self.kind() == ErrorKind::Decode
+    }
+
+    /// Whether the connection could not be upgraded.
+    pub fn is_upgrade(&self) -> bool {
+        self.kind() == ErrorKind::Upgrade
+    }
+
+    /// `message` names the cause and the setting to change, and no URL.
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<Cow<'static, str>>) -> Self {
+        Self(Box::new(Details {
+            kind,
+            message: message.into(),
+            source: None,
+            origin: None,
+            url: None,
+            status: None,
+            retry_after: None,
+            sent: false,
+            in_dial: false,
+            in_body: false,
+        }))
+    }
+
+    pub(crate) fn caused_by(mut self, source: impl Into<BoxError>) -> Self {
+        self.0.source = Some(source.into().into());
+        self
+    }
+
+    pub(crate) fn at(mut self, origin: &Origin) -> Self {
+        self.0.origin = Some(origin.clone());
+        self
+    }
+
+    pub(crate) fn with_status(mut self, status: StatusCode) -> Self {
+        self.0.status = Some(status);
+        self
+    }
+
+    pub(crate) fn with_retry_after(mut self, wait: Duration) -> Self {
+        self.0.retry_after = Some(wait);
+        self
+    }
+
+    /// Once true, it stays true.
+    pub(crate) fn sent_if(mut self, sent: bool) -> Self {
+        self.0.sent |= sent;
+        self
+    }
+
+    pub(crate) fn in_dial(mut self) -> Self {
+        self.0.in_dial = true;
+        self
+    }
+
+    pub(crate) fn in_body(mut self) -> Self {
+        self.0.in_body = true;
+        self.sent_if(true)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(origin) = self.origin() {
+            write!(f, "{origin}: ")?;
+        }
+        f.write_str(&self.0.message)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Error")
+            .field("kind", &self.0.kind)
+            .field("origin", &self.0.origin)
+            .field("message", &self.0.message)
+            .field("may_have_been_sent", &self.0.sent)
+            .field("source", &self.0.source)
+            .finish()
+    }
+}
+
+impl StdError for Error {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
+        self.0.source.as_deref().map(|source| source as _)
+    }
+}

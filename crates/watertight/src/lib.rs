@@ -1,0 +1,16 @@
+//! An HTTP client with one connection pool per origin.
+
+mod body;
+mod config;
+mod error;
+mod origin;
+mod pool;
+pub mod stats;
+
+pub use http::{Method, StatusCode, Version, header};
+pub use url::Url;
+
+pub use body::Body;
+pub use error::{Error, ErrorKind, Result};
+pub use origin::Origin;
+pub use stats::Stats;

@@ -1,0 +1,165 @@
+//! One consistent snapshot of a client's pools.
+
+mod histogram;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub use histogram::Histogram;
+
+/// Every pool of a client at one instant. `Display` prints a table.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Stats {
+    /// All origins together.
+    pub total: TotalStats,
+    /// Every configured origin, and the others that were used lately, by their normal spelling.
+    pub origins: BTreeMap<String, OriginStats>,
+}
+
+/// All origins together.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct TotalStats {
+    /// `total_connections`.
+    pub limit: usize,
+    /// Sockets that are dialling, busy, idle or closing.
+    pub sockets: usize,
+    /// The most sockets that there have been at once.
+    pub peak_sockets: usize,
+    /// `limit` minus the reservations.
+    pub spare: usize,
+    /// Slots of the spare that are held.
+    pub spare_busy: usize,
+}
+
+/// One origin's pool and queue.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct OriginStats {
+    /// The origin's `name`.
+    pub name: Option<String>,
+    /// Whether the configuration has a section for the origin.
+    pub configured: bool,
+    /// The limits in force.
+    pub limits: Limits,
+
+    /// Established connections.
+    pub connected: usize,
+    /// Established connections with no request on them.
+    pub free: usize,
+    /// Requests sent whose response has not ended. A request on a loan counts as `queued` instead.
+    pub running: usize,
+    /// Requests waiting for a slot.
+    pub queued: usize,
+    /// `queued`, plus requests that have a slot and are not yet sent.
+    pub pending: usize,
+    /// `pending + running`.
+    pub size: usize,
+
+    /// Dials under way.
+    pub connecting: usize,
+    /// Sockets that take no more requests and are about to close.
+    pub closing: usize,
+    /// Slots in use beyond `connections`, from the spare or on loan.
+    pub borrowed: usize,
+    /// Reserved slots that other origins have on loan.
+    pub lent: usize,
+    /// Of `running`, responses that wait for their caller to read on.
+    pub unread: usize,
+    /// Calls that wait, without a slot, for their next attempt.
+    pub backing_off: usize,
+    /// Whether `rate`, `connect_rate` or dial pacing is holding the queue back.
+    pub throttled: bool,
+    /// The breaker's state, if the origin has one.
+    pub breaker: Option<BreakerState>,
+    /// The age of the oldest running request, in seconds.
+    pub oldest_running_seconds: Option<f64>,
+
+    /// The highest values seen.
+    pub peak: Peak,
+    /// Totals since the origin's entry was made.
+    pub counters: Counters,
+    /// From a request's arrival until it has a slot.
+    pub queue_wait: Histogram,
+    /// From sending a request until its response head.
+    pub latency: Histogram,
+}
+
+/// An origin's limits, named as in the configuration.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Sockets, before `borrow`.
+    pub connections: usize,
+    /// How many of `connections` are reserved: all or none.
+    pub reserved: usize,
+    /// Further sockets.
+    pub borrow: usize,
+    /// Requests at once.
+    pub in_flight: usize,
+    /// Requests waiting for a slot.
+    pub queue: usize,
+}
+
+/// The highest values that an origin's gauges have had.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Peak {
+    /// Sockets in any state.
+    pub sockets: usize,
+    /// Requests running.
+    pub running: usize,
+    /// Requests waiting for a slot.
+    pub queued: usize,
+}
+
+/// What has happened at an origin.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Counters {
+    /// Requests that arrived. Each retry and each redirect is one.
+    pub requests: u64,
+    /// Response heads.
+    pub responses: u64,
+    /// Of `responses`, those with a 5xx status.
+    pub server_errors: u64,
+    /// Requests that their caller dropped.
+    pub cancelled: u64,
+    /// Dials started.
+    pub dials: u64,
+    /// Loans that were taken back while a request ran on them.
+    pub recalled: u64,
+    /// Requests that waited for `rate`.
+    pub throttled: u64,
+    /// Retries granted.
+    pub retries: u64,
+    /// Retries denied by the budget, or because too many calls were backing off.
+    pub retries_refused: u64,
+    /// Times that the breaker opened.
+    pub breaker_opened: u64,
+    /// Requests that failed, by [`ErrorKind::as_str`](crate::ErrorKind::as_str).
+    pub failures: BTreeMap<String, u64>,
+    /// Requests that the client's own limits turned away, likewise.
+    pub refusals: BTreeMap<String, u64>,
+}
+
+/// Whether a breaker lets requests through.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum BreakerState {
+    /// Requests go through.
+    Closed,
+    /// Requests fail at once.
+    Open,
+    /// One request may go, as a probe.
+    HalfOpen,
+}
