@@ -1,0 +1,11 @@
+import js from "@eslint/js";
+import globals from "globals";
+
+const dashboard = "crates/watertight-cli/src/admin/dashboard/*.js";
+
+export default [
+  { ignores: ["**/target/"] },
+  js.configs.recommended,
+  { files: [dashboard], languageOptions: { globals: globals.browser } },
+  { ignores: [dashboard], languageOptions: { globals: globals.node } },
+];
