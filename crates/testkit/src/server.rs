@@ -1,0 +1,183 @@
+//! A listening origin, and what a test can ask it.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, LazyLock};
+
+use tokio::net::TcpSocket;
+use tokio::runtime::Runtime;
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinSet;
+
+use crate::builder::Builder;
+use crate::log::{Connection, Handler, Log, Request};
+use crate::reply::Reply;
+use crate::sockets::Sockets;
+use crate::wait::until_eq;
+use crate::wire::Wire;
+
+const BACKLOG: u32 = 4096;
+
+/// Servers outlive a test's runtime, and keep answering while the test blocks.
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("a runtime"));
+
+/// An origin on loopback. Dropping it closes its port and its connections.
+pub struct Server {
+    addr: SocketAddr,
+    scheme: &'static str,
+    log: Arc<Log>,
+    sockets: Sockets,
+    hang_ups: mpsc::UnboundedSender<oneshot::Sender<()>>,
+}
+
+impl Server {
+    /// A plain HTTP/1.1 server that asks `handler` about each request, one at a time.
+    pub fn start(handler: impl FnMut(&Request) -> Reply + Send + 'static) -> Self {
+        Self::builder().start(handler)
+    }
+
+    /// A plain HTTP/1.1 server that gives every request the same reply.
+    pub fn always(reply: Reply) -> Self {
+        Self::builder().always(reply)
+    }
+
+    /// For HTTP/2, TLS, raw TCP or a chosen port.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
+
+    /// Where it listens.
+    pub fn addr(&self) -> SocketAddr {
+        self.addr
+    }
+
+    /// Its origin, such as `http://127.0.0.1:40123`.
+    pub fn origin(&self) -> String {
+        self.url("")
+    }
+
+    /// The URL of `path`, which starts with a slash.
+    pub fn url(&self, path: &str) -> String {
+        format!("{}://{}{path}", self.scheme, self.addr)
+    }
+
+    /// Its socket counts.
+    pub fn sockets(&self) -> &Sockets {
+        &self.sockets
+    }
+
+    /// Every request so far, in order of arrival.
+    pub fn requests(&self) -> Vec<Request> {
+        self.log.requests.lock().clone()
+    }
+
+    /// The path of every request so far.
+    pub fn paths(&self) -> Vec<String> {
+        let requests = self.log.requests.lock();
+        requests.iter().map(|seen| seen.path().into()).collect()
+    }
+
+    /// How many requests have arrived.
+    pub fn hits(&self) -> usize {
+        self.log.requests.lock().len()
+    }
+
+    /// How many replies are held or under way. This falls a little after a client leaves.
+    pub fn replying(&self) -> usize {
+        self.log.replying.load(SeqCst)
+    }
+
+    /// How many HTTP/2 PINGs have arrived.
+    pub fn pings(&self) -> usize {
+        self.log.pings.load(SeqCst)
+    }
+
+    /// Waits until at least `count` requests have arrived.
+    #[track_caller]
+    pub fn until_hits(&self, count: usize) -> impl Future<Output = ()> {
+        until_eq("requests at the origin", count, move || {
+            self.hits().min(count)
+        })
+    }
+
+    /// Waits until exactly `count` sockets are open.
+    #[track_caller]
+    pub fn until_open(&self, count: usize) -> impl Future<Output = ()> {
+        until_eq("open sockets at the origin", count, || self.sockets.open())
+    }
+
+    /// Answers later requests with another handler.
+    pub fn set_handler(&self, handler: impl FnMut(&Request) -> Reply + Send + 'static) {
+        *self.log.handler.lock() = Some(Box::new(handler));
+    }
+
+    /// Gives every later request the same reply.
+    pub fn set_reply(&self, reply: Reply) {
+        self.set_handler(move |_| reply.clone());
+    }
+
+    /// Closes every connection, and goes on listening.
+    pub async fn close_connections(&self) {
+        let (done, closed) = oneshot::channel();
+        self.hang_ups.send(done).expect("the server is running");
+        closed.await.expect("the server is running");
+    }
+
+    pub(crate) fn listen<F>(
+        socket: TcpSocket,
+        scheme: &'static str,
+        handler: Handler,
+        shared_count: Option<Sockets>,
+        mut serve: impl FnMut(Connection) -> F + Send + 'static,
+    ) -> Self
+    where
+        F: Future<Output = io::Result<()>> + Send + 'static,
+    {
+        let _context = RUNTIME.enter();
+        let listener = socket.listen(BACKLOG).expect("a bound socket can listen");
+        let (hang_ups, mut hang_up_queue) = mpsc::unbounded_channel();
+        let server = Self {
+            addr: listener.local_addr().expect("a listener has an address"),
+            scheme,
+            log: Arc::default(),
+            sockets: Sockets::new(),
+            hang_ups,
+        };
+        *server.log.handler.lock() = Some(handler);
+
+        let (log, sockets) = (server.log.clone(), server.sockets.clone());
+        RUNTIME.spawn(async move {
+            let mut connections = JoinSet::new();
+            loop {
+                let (stream, peer) = tokio::select! {
+                    accepted = listener.accept() => match accepted {
+                        Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => continue,
+                        accepted => accepted.expect("the origin could not accept a connection"),
+                    },
+                    hang_up = hang_up_queue.recv() => {
+                        let Some(done) = hang_up else { return };
+                        connections.shutdown().await;
+                        let _ = done.send(());
+                        continue;
+                    }
+                };
+                let _ = stream.set_nodelay(true);
+                let wire = Wire(Arc::new(stream));
+                let index = sockets.accepted();
+                for count in shared_count.iter().chain([&sockets]) {
+                    count.add(&wire.0);
+                }
+                let log = log.clone();
+                connections.spawn(serve(Connection {
+                    log,
+                    wire,
+                    index,
+                    peer,
+                }));
+                while connections.try_join_next().is_some() {}
+            }
+        });
+        server
+    }
+}
