@@ -11,6 +11,10 @@ pub use http::{Method, StatusCode, Version, header};
 pub use url::Url;
 
 pub use body::Body;
+pub use config::{
+    BreakerConfig, Config, ConfiguredOrigin, OriginConfig, Policies, Protocol, Rate, RetryConfig,
+    SidecarConfig,
+};
 pub use error::{Error, ErrorKind, Result};
 pub use origin::Origin;
 pub use stats::Stats;

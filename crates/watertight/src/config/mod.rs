@@ -1,8 +1,148 @@
 //! One configuration, from a builder or from TOML, for the library and the sidecar.
+//!
+//! Both ways fill in the same [`Config`], which records only what the user set. [`Config::plan`]
+//! checks it and fills in the rest, so a file and a builder are held to the same rules.
 
+mod breaker;
+mod configured;
+mod file;
+mod limits;
+mod mistake;
+mod origin;
+mod plan;
+mod rate;
+mod resolve;
+mod retry;
 mod settings;
+mod sidecar;
+mod table;
+#[cfg(test)]
+mod tests;
 
+use std::collections::BTreeMap;
+use std::mem;
+
+pub use breaker::BreakerConfig;
+pub use configured::{ConfiguredOrigin, Policies};
+pub use origin::OriginConfig;
+pub use rate::Rate;
+pub use retry::RetryConfig;
 pub use settings::Protocol;
 pub(crate) use settings::{
     BreakerSettings, LONGEST, Pace, Plan, RetrySettings, Settings, TlsFiles,
 };
+pub use sidecar::SidecarConfig;
+
+use crate::origin::Origin;
+use mistake::Mistake;
+
+/// The limits of a client: a total, defaults, and a section for each origin that needs its own.
+///
+/// ```
+/// use watertight::{Config, OriginConfig};
+///
+/// let built = Config::new()
+///     .total_connections(256)
+///     .origin("http://localhost:4001", OriginConfig::new().connections(16));
+///
+/// let read = Config::from_toml(r#"
+///     total_connections = 256
+///
+///     [origins."http://localhost:4001"]
+///     connections = 16
+/// "#)?;
+/// # assert_eq!(built.origins()?.len(), read.origins()?.len());
+/// # Ok::<(), watertight::Error>(())
+/// ```
+///
+/// The setters never fail. A mistake is reported when a client is built or reconfigured.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Config {
+    total_connections: Option<usize>,
+    default_spare: Option<usize>,
+    defaults: OriginConfig,
+    origins: BTreeMap<Origin, Section>,
+    sidecar: SidecarConfig,
+    /// The first origin that was turned down.
+    mistake: Option<Mistake>,
+}
+
+#[derive(Clone, Debug)]
+struct Section {
+    /// The origin as the user wrote it, which is its key in the file.
+    spelling: String,
+    config: OriginConfig,
+}
+
+impl Config {
+    /// The built-in defaults, and no reservations.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Caps the sockets of all origins together. What the reservations leave of it is the spare.
+    ///
+    /// The default is the reservations, plus half of what they leave of the process's open-file
+    /// limit, and at most 8,192 more.
+    pub fn total_connections(mut self, sockets: usize) -> Self {
+        self.total_connections = Some(sockets);
+        self
+    }
+
+    /// Sets the size of the spare for when `total_connections` is not set. It is for a program
+    /// that loads its user's file, and knows better than the default how many descriptors it has
+    /// left.
+    pub fn default_spare(mut self, sockets: usize) -> Self {
+        self.default_spare = Some(sockets);
+        self
+    }
+
+    /// Sets keys for every origin that does not set them itself. Here `connections` is a ceiling,
+    /// and reserves nothing.
+    ///
+    /// Keys that `defaults` leaves unset keep the values they had.
+    pub fn defaults(mut self, defaults: OriginConfig) -> Self {
+        self.defaults = defaults.over(self.defaults);
+        self
+    }
+
+    /// Sets keys for one origin, such as `https://api.example.com`. Here `connections` is a
+    /// reservation.
+    ///
+    /// Keys that `config` leaves unset keep the values they had. Two spellings of one origin are
+    /// an error, since they look like two pools.
+    pub fn origin(mut self, origin: impl AsRef<str>, config: OriginConfig) -> Self {
+        let spelling = origin.as_ref();
+        if let Err(mistake) = self.add_section(spelling, config) {
+            self.mistake
+                .get_or_insert(mistake.under(spelling).under("origins"));
+        }
+        self
+    }
+
+    /// The `[sidecar]` table, which a [`Client`](crate::Client) ignores.
+    pub fn sidecar(&self) -> &SidecarConfig {
+        &self.sidecar
+    }
+
+    pub(crate) fn defaults_mut(&mut self) -> &mut OriginConfig {
+        &mut self.defaults
+    }
+
+    fn add_section(&mut self, spelling: &str, config: OriginConfig) -> Result<(), Mistake> {
+        let origin = spelling.parse::<Origin>().map_err(Mistake::new)?;
+        let section = self.origins.entry(origin).or_insert_with(|| Section {
+            spelling: spelling.to_owned(),
+            config: OriginConfig::new(),
+        });
+        if section.spelling != spelling {
+            return Err(Mistake::new(format_args!(
+                "this is the same origin as {:?}; merge the two sections",
+                section.spelling
+            )));
+        }
+        section.config = config.over(mem::take(&mut section.config));
+        Ok(())
+    }
+}

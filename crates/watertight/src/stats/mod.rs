@@ -1,6 +1,7 @@
 //! One consistent snapshot of a client's pools.
 
 mod histogram;
+mod table;
 
 use std::collections::BTreeMap;
 
