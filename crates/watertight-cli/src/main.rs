@@ -1,3 +1,31 @@
-//! The `watertight` binary.
+//! The `watertight` binary: one module for each subcommand.
 
-fn main() {}
+mod check;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// One connection pool per origin, so that a stalled API cannot hold up the others.
+#[derive(Parser)]
+#[command(name = "watertight", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Check a configuration file, and print the limits in force
+    Check(check::Args),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Check(args) => check::run(&args),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("watertight: {error:#}");
+        ExitCode::FAILURE
+    })
+}
