@@ -6,6 +6,7 @@ mod error;
 mod origin;
 mod pool;
 pub mod stats;
+mod transport;
 
 pub use http::{Method, StatusCode, Version, header};
 pub use url::Url;
@@ -18,3 +19,5 @@ pub use config::{
 pub use error::{Error, ErrorKind, Result};
 pub use origin::Origin;
 pub use stats::Stats;
+pub use transport::tls::{Certificate, Identity};
+pub use transport::{NoProxy, Proxy, dns, tls};

@@ -1,0 +1,230 @@
+//! From an origin to a byte stream: DNS, TCP, upstream proxies and TLS.
+//!
+//! A dial spawns nothing that holds a socket, so dropping its future closes the socket at once.
+
+mod deadline;
+pub mod dns;
+mod proxy;
+mod public;
+mod route;
+mod socket;
+mod tcp;
+pub mod tls;
+
+use std::collections::HashMap;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::HeaderMap;
+
+pub use self::proxy::{NoProxy, Proxy};
+pub(crate) use self::route::Route;
+pub(crate) use self::socket::{Control, Farewell, Guard, Socket};
+pub(crate) use self::tls::{TlsConfigs, TlsOptions};
+
+use self::deadline::Deadline;
+use self::dns::{Resolve, Resolver};
+use self::proxy::{Proxies, Upstream};
+use self::tcp::TcpOptions;
+use self::tls::Alpn;
+use crate::config::{Plan, Protocol, Settings};
+use crate::error::Result;
+use crate::origin::Origin;
+
+/// Makes the connections of one client.
+pub(crate) struct Connector {
+    resolver: Resolver,
+    tcp: TcpOptions,
+    proxies: Proxies,
+    protocol: Protocol,
+    tls: TlsOptions,
+}
+
+/// What the client's builder says about connections.
+pub(crate) struct Options {
+    pub(crate) resolver: Option<Arc<dyn Resolve>>,
+    /// Addresses to use without a lookup, by host name in any letter case.
+    pub(crate) overrides: HashMap<String, Vec<SocketAddr>>,
+    pub(crate) local_address: Option<IpAddr>,
+    pub(crate) tcp_nodelay: bool,
+    pub(crate) tcp_keepalive: Option<Duration>,
+    pub(crate) tcp_keepalive_interval: Option<Duration>,
+    pub(crate) tcp_keepalive_retries: Option<u32>,
+    /// `None` follows the environment. Of a list, the first that matches is used.
+    pub(crate) proxies: Option<Vec<Proxy>>,
+    /// For origins whose settings leave it open.
+    pub(crate) protocol: Protocol,
+    pub(crate) tls: TlsOptions,
+}
+
+/// What a connection is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mode {
+    /// Requests, in whichever protocol the route allows.
+    Negotiate,
+    /// Requests in HTTP/1.1, whatever the route says.
+    Http1Only,
+    /// The caller's own bytes: no TLS to the origin.
+    Opaque,
+}
+
+/// A connection that is ready for its first byte of HTTP.
+pub(crate) struct Dialled {
+    pub(crate) socket: Socket,
+    pub(crate) http2: bool,
+    /// The proxy's address, if there is one.
+    pub(crate) remote_addr: SocketAddr,
+    /// If set, requests go in absolute form, with these extra headers.
+    pub(crate) forward_proxy: Option<HeaderMap>,
+}
+
+impl Connector {
+    pub(crate) fn new(options: Options) -> Result<Self> {
+        options.tls.check()?;
+        Ok(Self {
+            tcp: TcpOptions::new(&options),
+            resolver: Resolver::new(options.resolver, options.overrides),
+            proxies: Proxies::new(options.proxies),
+            protocol: options.protocol,
+            tls: options.tls,
+        })
+    }
+
+    /// Reads the plan's TLS files, so that a bad one fails now and not at some later dial.
+    pub(crate) fn prepare(&self, plan: &Plan) -> Result<TlsConfigs> {
+        TlsConfigs::load(&self.tls, plan)
+    }
+
+    /// Does no I/O and calls no code of the user's, so it may run under a lock.
+    pub(crate) fn route(&self, origin: Origin, settings: Arc<Settings>, tls: &TlsConfigs) -> Route {
+        Route::new(origin, settings, self.protocol, tls)
+    }
+
+    /// Connects within `connect_timeout`, holding one socket at a time. `guard` outlives them all.
+    pub(crate) async fn dial(&self, route: &Route, mode: Mode, guard: Guard) -> Result<Dialled> {
+        let result = self.establish(route, mode, &guard).await;
+        *route.last_good.lock() = result.as_ref().ok().map(|dialled| dialled.remote_addr);
+        result.map_err(|error| error.at(&route.origin).in_dial())
+    }
+
+    async fn establish(&self, route: &Route, mode: Mode, guard: &Guard) -> Result<Dialled> {
+        let deadline = Deadline::after(route.settings.connect_timeout);
+        let protocol = match mode {
+            Mode::Negotiate => route.protocol(),
+            Mode::Http1Only | Mode::Opaque => Protocol::Http1,
+        };
+        let mut dialled = match self.proxies.select(&route.origin)? {
+            None => {
+                let addresses = self.permitted_addresses(route, deadline).await?;
+                self.connect(route, addresses, deadline, guard).await?
+            }
+            Some(proxy) => self.through(proxy, route, mode, deadline, guard).await?,
+        };
+        dialled.http2 = protocol == Protocol::Http2;
+        if route.origin.is_https() && mode != Mode::Opaque {
+            let handshake = route.tls.handshake(dialled.socket, &route.origin, protocol);
+            let (socket, alpn) = deadline.run("the TLS handshake", handshake).await?;
+            dialled.socket = socket;
+            dialled.http2 |= alpn == Alpn::Http2;
+        }
+        Ok(dialled)
+    }
+
+    /// Connects to the proxy and, unless it can forward the requests itself, on to the origin.
+    async fn through(
+        &self,
+        proxy: Upstream,
+        route: &Route,
+        mode: Mode,
+        deadline: Deadline,
+        guard: &Guard,
+    ) -> Result<Dialled> {
+        // Given a name, the proxy would look it up again, and might get an address that was never
+        // judged. So under `public_only` it is given an address.
+        let judged = if route.settings.public_only {
+            Some(self.permitted_addresses(route, deadline).await?)
+        } else {
+            None
+        };
+        let target = proxy::tunnel_target(route, mode, judged.as_deref());
+
+        let hop = async {
+            let addresses = self.addresses(&proxy.origin, route, deadline).await?;
+            let mut dialled = self.connect(route, addresses, deadline, guard).await?;
+            if proxy.origin.is_https() {
+                let tls = &route.proxy_tls;
+                let handshake = tls.handshake(dialled.socket, &proxy.origin, Protocol::Http1);
+                (dialled.socket, _) = deadline.run("the TLS handshake", handshake).await?;
+            }
+            Ok(dialled)
+        };
+        let mut dialled = hop.await.map_err(|error| proxy.unreachable(error))?;
+
+        match target {
+            Some(target) => {
+                let tunnel = proxy.tunnel(dialled.socket, &target);
+                dialled.socket = deadline.run("the proxy's CONNECT", tunnel).await?;
+            }
+            None => dialled.forward_proxy = Some(proxy.headers),
+        }
+        Ok(dialled)
+    }
+
+    async fn permitted_addresses(
+        &self,
+        route: &Route,
+        deadline: Deadline,
+    ) -> Result<Vec<SocketAddr>> {
+        let addresses = self.addresses(&route.origin, route, deadline).await?;
+        if route.settings.public_only {
+            return public::only(addresses);
+        }
+        Ok(addresses)
+    }
+
+    /// The addresses of `peer`, which is the route's origin or its proxy.
+    async fn addresses(
+        &self,
+        peer: &Origin,
+        route: &Route,
+        deadline: Deadline,
+    ) -> Result<Vec<SocketAddr>> {
+        let reserved = route.settings.reserved > 0;
+        self.resolver.addresses(peer, reserved, deadline).await
+    }
+
+    async fn connect(
+        &self,
+        route: &Route,
+        addresses: Vec<SocketAddr>,
+        deadline: Deadline,
+        guard: &Guard,
+    ) -> Result<Dialled> {
+        let last_good = *route.last_good.lock();
+        let (stream, remote_addr) = self.tcp.connect(addresses, last_good, deadline).await?;
+        Ok(Dialled {
+            socket: Socket::new(stream, guard.clone()),
+            http2: false,
+            remote_addr,
+            forward_proxy: None,
+        })
+    }
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            resolver: None,
+            overrides: HashMap::new(),
+            local_address: None,
+            tcp_nodelay: true,
+            tcp_keepalive: Some(Duration::from_secs(15)),
+            tcp_keepalive_interval: Some(Duration::from_secs(15)),
+            tcp_keepalive_retries: Some(3),
+            proxies: None,
+            protocol: Protocol::Auto,
+            tls: TlsOptions::default(),
+        }
+    }
+}

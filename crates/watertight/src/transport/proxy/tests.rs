@@ -1,0 +1,105 @@
+use super::*;
+use crate::config::{Plan, Settings};
+use crate::transport::{Connector, Mode, Options};
+
+fn chosen(proxies: &Proxies, origin: &str) -> Option<String> {
+    let upstream = proxies.select(&origin.parse().unwrap()).unwrap();
+    upstream.map(|upstream| upstream.origin.to_string())
+}
+
+#[test]
+fn each_kind_of_no_proxy_entry_covers_what_the_docs_say() {
+    for (list, host, direct) in [
+        ("*", "example.com", true),
+        ("a.test, *", "10.1.2.3", true),
+        ("*", "[::1]", true),
+        ("example.com", "example.com:8080", true),
+        ("example.com", "api.example.com", true),
+        ("example.com", "notexample.com", false),
+        ("example.com", "example.com.test", false),
+        (".example.com", "example.com", true),
+        (".example.com", "a.b.example.com", true),
+        (" a.test , ExAmple.COM\r\n", "API.example.com", true),
+        ("10.0.0.0/8", "10.200.0.1", true),
+        ("10.0.0.0/8", "11.0.0.1", false),
+        ("127.0.0.1", "localhost", false),
+        ("::1", "[0:0::1]:8080", true),
+        ("::1", "[::2]", false),
+        ("fd00::/8", "[fd12::1]", true),
+        ("", "example.com", false),
+        ("example.com", "odd{name}", false),
+    ] {
+        let proxy = Proxy::all("proxy.test:3128").unwrap();
+        let proxies = Proxies::Listed(vec![proxy.no_proxy(NoProxy::from_string(list))]);
+        let proxy = chosen(&proxies, &format!("http://{host}"));
+        assert_eq!(proxy.is_none(), direct, "{host} under {list:?}");
+    }
+}
+
+#[test]
+fn first_proxy_that_matches_is_used() {
+    let proxies = Proxies::Listed(vec![
+        Proxy::custom(|url| (url.host_str() == Some("special.test")).then_some("custom.test:1")),
+        Proxy::https("HTTPS://Secure.test/").unwrap(),
+        Proxy::http(" plain.test:2\n").unwrap(),
+        Proxy::all("never.test").unwrap(),
+    ]);
+    for (origin, proxy) in [
+        ("https://special.test", "http://custom.test:1"),
+        ("https://a.test", "https://secure.test"),
+        ("http://a.test", "http://plain.test:2"),
+    ] {
+        assert_eq!(chosen(&proxies, origin).as_deref(), Some(proxy));
+    }
+}
+
+#[test]
+fn unusable_proxy_is_an_error_that_hides_its_password() {
+    for (url, cause) in [
+        ("socks5://user:hunter2@proxy.test:1080", "SOCKS"),
+        ("ftp://user:hunter2@proxy.test", "http://host:port"),
+        ("http://user:hunter2@proxy.test:99999", "port"),
+        ("", "empty host"),
+    ] {
+        let error = Proxy::all(url).unwrap_err();
+        assert!(
+            error.is_builder() && error.to_string().contains(cause),
+            "{error}"
+        );
+        assert!(!format!("{error:?}").contains("hunter2"));
+    }
+}
+
+#[test]
+fn socks_in_the_environment_fails_the_dial_rather_than_going_direct() {
+    let matcher = Matcher::builder().all("socks5h://proxy.test:1080").build();
+    let proxies = Proxies::Environment(Box::new(matcher), None);
+    let error = proxies.select(&"http://a.test".parse().unwrap()).err();
+    assert!(error.unwrap().to_string().contains("SOCKS"));
+}
+
+#[test]
+fn debug_shows_no_credentials() {
+    let proxy = Proxy::all("http://user:hunter2@proxy.test").unwrap();
+    assert_eq!(format!("{proxy:?}"), r#"Proxy::all("http://proxy.test")"#);
+}
+
+#[test]
+fn under_public_only_the_proxy_is_given_the_judged_address_and_never_the_name() {
+    let settings = Arc::new(Settings::default());
+    let connector = Connector::new(Options::default()).unwrap();
+    let plan = Plan {
+        total_connections: 1,
+        defaults: settings.clone(),
+        origins: Default::default(),
+    };
+    let tls = connector.prepare(&plan).unwrap();
+    let route = connector.route("http://a.test".parse().unwrap(), settings, &tls);
+    let judged = ["[2001:db8::1]:80", "192.0.2.1:80"].map(|it| it.parse().unwrap());
+
+    assert_eq!(tunnel_target(&route, Mode::Negotiate, None), None);
+    for mode in [Mode::Negotiate, Mode::Http1Only, Mode::Opaque] {
+        let target = tunnel_target(&route, mode, Some(&judged));
+        assert_eq!(target.as_deref(), Some("192.0.2.1:80"));
+    }
+}

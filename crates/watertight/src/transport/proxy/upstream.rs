@@ -1,0 +1,146 @@
+//! Talking to one proxy.
+
+use std::net::SocketAddr;
+use std::str::FromStr;
+
+use bytes::Bytes;
+use http::header::{HOST, PROXY_AUTHORIZATION};
+use http::{HeaderMap, Request, StatusCode, Uri};
+use http_body_util::Empty;
+use hyper::client::conn::http1;
+use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use hyper_util::rt::TokioIo;
+use url::Url;
+
+use crate::config::Protocol;
+use crate::error::{BoxError, Error, ErrorKind, Result};
+use crate::origin::Origin;
+use crate::transport::{Mode, Route, Socket};
+
+/// A proxy. Its credentials are in `headers` alone, so `origin` is safe to show.
+#[derive(Clone)]
+pub(in crate::transport) struct Upstream {
+    pub(in crate::transport) origin: Origin,
+    pub(in crate::transport) headers: HeaderMap,
+}
+
+/// What to name in a CONNECT, or `None` if the proxy can forward the requests itself. `judged`
+/// holds the addresses that `public_only` allows, if it is set.
+pub(in crate::transport) fn tunnel_target(
+    route: &Route,
+    mode: Mode,
+    judged: Option<&[SocketAddr]>,
+) -> Option<String> {
+    // IPv4 if there is a choice, since nothing says whether the proxy has IPv6.
+    if let Some(address) = judged.into_iter().flatten().min_by_key(|it| it.is_ipv6()) {
+        return Some(address.to_string());
+    }
+    let forwardable = match mode {
+        Mode::Negotiate => route.protocol() == Protocol::Http1,
+        Mode::Http1Only => true,
+        Mode::Opaque => false,
+    };
+    let origin = &route.origin;
+    (origin.is_https() || !forwardable).then(|| format!("{}:{}", origin.host(), origin.port()))
+}
+
+impl Upstream {
+    /// Turns a connection to the proxy into one to `target`.
+    pub(in crate::transport) async fn tunnel(
+        &self,
+        socket: Socket,
+        target: &str,
+    ) -> Result<Socket> {
+        let control = socket.control();
+        let mut request = Request::connect(target)
+            .header(HOST, target)
+            .body(Empty::<Bytes>::new())
+            .map_err(|cause| self.broke(cause))?;
+        request.headers_mut().extend(self.headers.clone());
+
+        let handshake = http1::handshake(TokioIo::new(socket)).await;
+        let (mut sender, connection) = handshake.map_err(|cause| self.broke(cause))?;
+        let exchange = async {
+            let response = sender.send_request(request).await;
+            let response = response.map_err(|cause| self.broke(cause))?;
+            if !response.status().is_success() {
+                return Err(self.refused(response.status()));
+            }
+            let upgraded = hyper::upgrade::on(response).await;
+            upgraded.map_err(|cause| self.broke(cause))
+        };
+        // Whatever ends the connection also ends the exchange, which has the better error.
+        let connection = async {
+            let _ = connection.with_upgrades().await;
+            Ok(())
+        };
+        let (upgraded, ()) = tokio::try_join!(exchange, connection)?;
+        Ok(Socket::layered(TokioIo::new(upgraded), control))
+    }
+
+    /// Says that `error` was met on the way to the proxy, and not at the origin.
+    pub(in crate::transport) fn unreachable(&self, error: Error) -> Error {
+        let message = format!("cannot reach the proxy {}: {error}", self.origin);
+        Error::new(error.kind(), message).caused_by(error)
+    }
+
+    fn refused(&self, status: StatusCode) -> Error {
+        let advice = match status {
+            StatusCode::PROXY_AUTHENTICATION_REQUIRED => "; check the proxy's credentials",
+            _ => "",
+        };
+        let message = format!(
+            "the proxy {} answered CONNECT with {status}{advice}",
+            self.origin
+        );
+        Error::new(ErrorKind::Connect, message)
+    }
+
+    fn broke(&self, cause: impl Into<BoxError>) -> Error {
+        let cause = cause.into();
+        let message = format!("CONNECT through the proxy {} failed: {cause}", self.origin);
+        Error::new(ErrorKind::Connect, message).caused_by(cause)
+    }
+}
+
+/// No error repeats the text, which may hold a password.
+impl FromStr for Upstream {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let scheme = if text.contains("://") { "" } else { "http://" };
+        let url = Url::parse(&format!("{scheme}{}", text.trim())).map_err(|cause| {
+            Error::new(
+                ErrorKind::Builder,
+                format!("the proxy's URL is not valid: {cause}"),
+            )
+        })?;
+        let matcher = Matcher::builder().all(url.as_str()).build();
+        let intercept = matcher.intercept(&Uri::from_static("http://any"));
+        intercept
+            .and_then(|intercept| Self::try_from(intercept).ok())
+            .ok_or_else(|| unsupported(ErrorKind::Builder))
+    }
+}
+
+impl TryFrom<Intercept> for Upstream {
+    type Error = Error;
+
+    fn try_from(intercept: Intercept) -> Result<Self> {
+        let url = Url::parse(&intercept.uri().to_string()).ok();
+        let origin = url.and_then(|url| Origin::from_url(&url).ok());
+        let credentials = intercept.basic_auth().cloned();
+        Ok(Self {
+            origin: origin.ok_or_else(|| unsupported(ErrorKind::Connect))?,
+            headers: HeaderMap::from_iter(credentials.map(|value| (PROXY_AUTHORIZATION, value))),
+        })
+    }
+}
+
+fn unsupported(kind: ErrorKind) -> Error {
+    Error::new(
+        kind,
+        "a proxy, in `Proxy` or in ALL_PROXY, HTTP_PROXY or HTTPS_PROXY, must be \
+         http://host:port or https://host:port; SOCKS is not supported",
+    )
+}

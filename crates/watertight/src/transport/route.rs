@@ -1,0 +1,53 @@
+//! What every dial to one origin has in common.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use http::HeaderValue;
+use parking_lot::Mutex;
+
+use super::tls::{TlsConfig, TlsConfigs};
+use crate::config::{Protocol, Settings};
+use crate::origin::Origin;
+
+/// An origin, with all that is needed to dial it.
+pub(crate) struct Route {
+    pub(crate) origin: Origin,
+    pub(crate) settings: Arc<Settings>,
+    pub(crate) host_header: HeaderValue,
+    pub(super) tls: TlsConfig,
+    pub(super) proxy_tls: TlsConfig,
+    /// Where the latest dial went, if it succeeded.
+    pub(super) last_good: Mutex<Option<SocketAddr>>,
+    protocol: Protocol,
+}
+
+impl Route {
+    pub(super) fn new(
+        origin: Origin,
+        settings: Arc<Settings>,
+        fallback: Protocol,
+        tls: &TlsConfigs,
+    ) -> Self {
+        let protocol = match settings.protocol.unwrap_or(fallback) {
+            _ if !cfg!(feature = "http2") => Protocol::Http1,
+            Protocol::Auto if !origin.is_https() => Protocol::Http1,
+            chosen => chosen,
+        };
+        Self {
+            host_header: HeaderValue::from_str(origin.authority())
+                .expect("a parsed host is visible ASCII"),
+            tls: tls.with_files(&settings.tls),
+            proxy_tls: tls.defaults(),
+            last_good: Mutex::new(None),
+            protocol,
+            origin,
+            settings,
+        }
+    }
+
+    /// `Auto` if only the TLS handshake can tell.
+    pub(crate) fn protocol(&self) -> Protocol {
+        self.protocol
+    }
+}

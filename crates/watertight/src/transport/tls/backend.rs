@@ -1,0 +1,145 @@
+//! TLS by rustls.
+
+use std::any::Any;
+use std::io;
+use std::sync::Arc;
+
+use rustls::crypto::CryptoProvider;
+use rustls::version::{TLS12, TLS13};
+use rustls::{AlertDescription, CertificateError, ClientConfig};
+use rustls_pki_types::ServerName;
+use tokio_rustls::TlsConnector;
+use url::Host;
+
+use super::trust::{self, Trust};
+use super::{Alpn, TlsOptions, Version};
+use crate::config::Protocol;
+use crate::error::{Error, ErrorKind, Result};
+use crate::origin::Origin;
+use crate::transport::Socket;
+
+const NO_PROVIDER: &str = "rustls has no crypto provider; enable watertight's `rustls` feature, \
+                           or call `CryptoProvider::install_default` before building the client";
+
+#[derive(Clone)]
+pub(in crate::transport) struct TlsConfig {
+    /// `None` without a crypto provider, which is no reason to refuse plain HTTP.
+    connector: Option<TlsConnector>,
+    needs_system_roots: bool,
+}
+
+impl TlsConfig {
+    pub(super) fn new(options: &TlsOptions) -> Result<Self> {
+        let config = provider().map(|provider| configure(options, provider));
+        Ok(Self {
+            connector: config.transpose()?.map(|config| Arc::new(config).into()),
+            needs_system_roots: !options.only_these_roots && !options.accept_invalid_certs,
+        })
+    }
+
+    pub(super) fn adopt(config: &dyn Any) -> Result<Self> {
+        let owned = config.downcast_ref::<ClientConfig>().cloned().map(Arc::new);
+        let config = owned
+            .or_else(|| config.downcast_ref().cloned())
+            .ok_or_else(|| {
+                Error::new(
+                    ErrorKind::Builder,
+                    "a preconfigured TLS backend must be a `ClientConfig` of rustls 0.23",
+                )
+            })?;
+        Ok(Self {
+            connector: Some(config.into()),
+            needs_system_roots: false,
+        })
+    }
+
+    pub(in crate::transport) async fn handshake(
+        &self,
+        socket: Socket,
+        peer: &Origin,
+        protocol: Protocol,
+    ) -> Result<(Socket, Alpn)> {
+        let Some(connector) = &self.connector else {
+            return Err(Error::new(ErrorKind::Tls, NO_PROVIDER));
+        };
+        if self.needs_system_roots {
+            trust::load_system_roots().await;
+        }
+        let offer = match protocol {
+            Protocol::Auto => vec![b"h2".to_vec(), b"http/1.1".to_vec()],
+            Protocol::Http1 => vec![b"http/1.1".to_vec()],
+            Protocol::Http2 => vec![b"h2".to_vec()],
+        };
+        let control = socket.control();
+        let handshake = connector
+            .with_alpn(offer)
+            .connect(server_name(peer)?, socket);
+        let stream = handshake.await.map_err(failed)?;
+        let alpn = match stream.get_ref().1.alpn_protocol() {
+            Some(b"h2") => Alpn::Http2,
+            _ => Alpn::Http1,
+        };
+        Ok((Socket::layered(stream, control), alpn))
+    }
+}
+
+fn provider() -> Option<Arc<CryptoProvider>> {
+    let installed = CryptoProvider::get_default().cloned();
+    #[cfg(feature = "rustls")]
+    #[allow(
+        deprecated,
+        reason = "ring has no post-quantum key exchange; a user can install another"
+    )]
+    let installed = installed.or_else(|| Some(rustls::crypto::ring::default_provider().into()));
+    installed
+}
+
+fn configure(options: &TlsOptions, provider: Arc<CryptoProvider>) -> Result<ClientConfig> {
+    let wrong = |what: &str, cause: rustls::Error| {
+        Error::new(ErrorKind::Builder, format!("{what}: {cause}")).caused_by(cause)
+    };
+    let versions: Vec<_> = [(Version::TLS_1_3, &TLS13), (Version::TLS_1_2, &TLS12)]
+        .into_iter()
+        .filter_map(|(ours, theirs)| options.allows(ours).then_some(theirs))
+        .collect();
+    let trust = Trust::new(options, &provider)
+        .map_err(|cause| wrong("a root certificate is not valid", cause))?;
+    let builder = ClientConfig::builder_with_provider(provider)
+        .with_protocol_versions(&versions)
+        .map_err(|cause| {
+            wrong(
+                "the crypto provider lacks the TLS versions asked for",
+                cause,
+            )
+        })?
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(trust));
+    match &options.identity {
+        None => Ok(builder.with_no_client_auth()),
+        Some(identity) => builder
+            .with_client_auth_cert(identity.chain.clone(), identity.key.clone_key())
+            .map_err(|cause| wrong("the client certificate and key cannot be used", cause)),
+    }
+}
+
+fn server_name(peer: &Origin) -> Result<ServerName<'static>> {
+    match peer.host() {
+        Host::Ipv4(ip) => Ok(ServerName::from(*ip)),
+        Host::Ipv6(ip) => Ok(ServerName::from(*ip)),
+        Host::Domain(name) => ServerName::try_from(name.clone())
+            .map_err(|_| Error::new(ErrorKind::Tls, "the host name is not valid in TLS")),
+    }
+}
+
+fn failed(cause: io::Error) -> Error {
+    use rustls::Error::{AlertReceived, InvalidCertificate, InvalidMessage};
+
+    let advice = match cause.get_ref().and_then(|inner| inner.downcast_ref()) {
+        Some(InvalidCertificate(CertificateError::UnknownIssuer)) => trust::unknown_issuer_advice(),
+        Some(InvalidMessage(_)) => "; the port may speak plain http://",
+        Some(AlertReceived(AlertDescription::NoApplicationProtocol)) => "; check `protocol`",
+        _ => "",
+    };
+    let message = format!("the TLS handshake failed: {cause}{advice}");
+    Error::new(ErrorKind::Tls, message).caused_by(cause)
+}

@@ -1,0 +1,124 @@
+//! Combines the builder's TLS options with each origin's files.
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use super::{Certificate, Identity, TlsConfig, Version, certificates, private_key};
+use crate::config::{Plan, TlsFiles};
+use crate::error::{Error, ErrorKind, Result};
+
+/// Far more than any bundle of roots, and an end to a path such as `/dev/zero`.
+const LARGEST_FILE: u64 = 16 << 20;
+
+/// What the client's builder says about TLS.
+#[derive(Clone, Default)]
+#[cfg_attr(not(feature = "rustls-no-provider"), allow(dead_code))]
+pub(crate) struct TlsOptions {
+    pub(crate) roots: Vec<Certificate>,
+    /// Leaves out the system's roots.
+    pub(crate) only_these_roots: bool,
+    pub(crate) identity: Option<Identity>,
+    pub(crate) accept_invalid_certs: bool,
+    pub(crate) accept_invalid_hostnames: bool,
+    pub(crate) min_version: Option<Version>,
+    pub(crate) max_version: Option<Version>,
+    preconfigured: Option<Result<TlsConfig>>,
+}
+
+impl TlsOptions {
+    /// Uses the caller's `rustls::ClientConfig` in place of all other options. Any other type is
+    /// an error when the client is built.
+    pub(crate) fn preconfigure(&mut self, config: impl Any) {
+        self.preconfigured = Some(TlsConfig::adopt(&config));
+    }
+
+    pub(in crate::transport) fn check(&self) -> Result<()> {
+        if !self.allows(Version::TLS_1_2) && !self.allows(Version::TLS_1_3) {
+            return Err(Error::new(
+                ErrorKind::Builder,
+                "the minimum and maximum TLS versions allow neither TLS 1.2 nor TLS 1.3",
+            ));
+        }
+        Ok(())
+    }
+
+    pub(super) fn allows(&self, version: Version) -> bool {
+        self.min_version.is_none_or(|min| min <= version)
+            && self.max_version.is_none_or(|max| version <= max)
+    }
+
+    fn build(&self, files: &TlsFiles) -> Result<TlsConfig> {
+        if *files == TlsFiles::default() {
+            return self
+                .preconfigured
+                .clone()
+                .unwrap_or_else(|| TlsConfig::new(self));
+        }
+        if self.preconfigured.is_some() {
+            return Err(Error::new(
+                ErrorKind::Config,
+                "`tls` files cannot be added to a preconfigured rustls config; use one or the other",
+            ));
+        }
+        let mut options = self.clone();
+        if let Some(path) = &files.ca_file {
+            let root = read("ca_file", path, Certificate::from_pem)?;
+            options.roots.push(root);
+        }
+        if let (Some(chain), Some(key)) = (&files.cert_file, &files.key_file) {
+            options.identity = Some(Identity {
+                chain: read("cert_file", chain, certificates)?,
+                key: read("key_file", key, private_key)?,
+            });
+        }
+        TlsConfig::new(&options).map_err(|error| {
+            let paths = [&files.ca_file, &files.cert_file, &files.key_file];
+            let paths: Vec<_> = paths.into_iter().flatten().collect();
+            Error::new(ErrorKind::Config, format!("tls files {paths:?}: {error}"))
+        })
+    }
+}
+
+/// A TLS configuration for each set of files in a plan. Each has its own cache of sessions.
+#[derive(Clone)]
+pub(crate) struct TlsConfigs {
+    defaults: TlsConfig,
+    by_files: HashMap<TlsFiles, TlsConfig>,
+}
+
+impl TlsConfigs {
+    pub(in crate::transport) fn load(options: &TlsOptions, plan: &Plan) -> Result<Self> {
+        let defaults = options.build(&plan.defaults.tls)?;
+        let mut by_files = HashMap::new();
+        for (origin, settings) in &plan.origins {
+            let files = &settings.tls;
+            if *files != plan.defaults.tls && !by_files.contains_key(files) {
+                let config = options.build(files).map_err(|error| error.at(origin))?;
+                by_files.insert(files.clone(), config);
+            }
+        }
+        Ok(Self { defaults, by_files })
+    }
+
+    pub(in crate::transport) fn defaults(&self) -> TlsConfig {
+        self.defaults.clone()
+    }
+
+    pub(in crate::transport) fn with_files(&self, files: &TlsFiles) -> TlsConfig {
+        self.by_files.get(files).unwrap_or(&self.defaults).clone()
+    }
+}
+
+fn read<T>(key: &str, path: &Path, parse: fn(&[u8]) -> Result<T>) -> Result<T> {
+    let wrong = |cause: &dyn std::error::Error| {
+        Error::new(ErrorKind::Config, format!("tls.{key} {path:?}: {cause}"))
+    };
+    let mut pem = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(LARGEST_FILE).read_to_end(&mut pem))
+        .map_err(|cause| wrong(&cause))?;
+    parse(&pem).map_err(|cause| wrong(&cause))
+}
