@@ -5,6 +5,7 @@
 
 mod breaker;
 mod configured;
+mod describe;
 mod file;
 mod limits;
 mod mistake;

@@ -1,5 +1,6 @@
 //! How often something may happen.
 
+use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -79,5 +80,16 @@ impl FromStr for Rate {
     fn from_str(text: &str) -> Result<Self, Error> {
         Self::parse(text)
             .ok_or_else(|| Mistake::new(format_args!("expected {}", Self::EXPECTED)).into())
+    }
+}
+
+impl fmt::Display for Rate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let unit = match self.period.as_secs() {
+            1 => 's',
+            60 => 'm',
+            _ => 'h',
+        };
+        write!(f, "{}/{unit}", self.count)
     }
 }

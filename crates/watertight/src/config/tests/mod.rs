@@ -1,0 +1,8 @@
+mod mistakes;
+mod values;
+
+use super::{Config, Plan};
+
+fn plan(text: &str) -> Plan {
+    Config::from_toml(text).unwrap().plan().unwrap()
+}
