@@ -43,21 +43,19 @@ impl TcpOptions {
         }
         order(&mut addresses, last_good);
 
-        let mut failure = None;
+        let mut failures = Vec::new();
         for (tried, &address) in addresses.iter().enumerate() {
-            let share = share(deadline.left(), addresses.len() - tried);
-            failure = Some(match timeout(share, self.connect_to(address)).await {
+            let untried = addresses.len() - tried;
+            match timeout(share(deadline.left(), untried), self.connect_to(address)).await {
                 Ok(Ok(stream)) => return Ok((stream, address)),
-                Ok(Err(cause)) => self.failed(address, cause),
-                Err(_) => deadline.passed(&format!("a connection to {address}")),
-            });
+                Ok(Err(cause)) => failures.push((address, cause)),
+                Err(_) if untried == 1 || deadline.left().is_zero() => {
+                    return Err(deadline.passed(&format!("a connection to {address}")));
+                }
+                Err(_) => failures.push((address, io::ErrorKind::TimedOut.into())),
+            }
         }
-        Err(failure.unwrap_or_else(|| {
-            Error::new(
-                ErrorKind::Connect,
-                "the host has no address of the same IP version as local_address",
-            )
-        }))
+        Err(self.failed(failures))
     }
 
     async fn connect_to(&self, address: SocketAddr) -> io::Result<TcpStream> {
@@ -77,12 +75,29 @@ impl TcpOptions {
         socket.connect(address).await
     }
 
-    fn failed(&self, address: SocketAddr, cause: io::Error) -> Error {
-        let message = match self.local_address {
-            Some(local) => format!("cannot connect to {address} from local_address {local}"),
-            None => format!("cannot connect to {address}"),
+    fn failed(&self, failures: Vec<(SocketAddr, io::Error)>) -> Error {
+        // On a machine without IPv6 half the addresses fail at once, which says nothing of the host.
+        let telling = failures
+            .into_iter()
+            .min_by_key(|(_, cause)| match cause.kind() {
+                io::ErrorKind::ConnectionRefused | io::ErrorKind::TimedOut => 0,
+                io::ErrorKind::NetworkUnreachable => 2,
+                _ => 1,
+            });
+        let Some((address, cause)) = telling else {
+            return Error::new(
+                ErrorKind::Connect,
+                "the host has no address of the same IP version as local_address",
+            );
         };
-        Error::new(ErrorKind::Connect, format!("{message}: {cause}")).caused_by(cause)
+        let from = self
+            .local_address
+            .map(|local| format!(" from local_address {local}"));
+        let message = format!(
+            "cannot connect to {address}{}: {cause}",
+            from.unwrap_or_default()
+        );
+        Error::new(ErrorKind::Connect, message).caused_by(cause)
     }
 }
 
