@@ -5,6 +5,8 @@
 #   say TEXT, fail TEXT           report progress; report a failure and exit
 #   expect WHAT GOT OP WANTED     fail unless `test GOT OP WANTED` holds
 #   need COMMAND [PACKAGE]        install a Debian package if COMMAND is missing
+#   need_node_modules             install package.json's packages
+#   need_python_packages          install requirements.txt; python and the tools are under $venv
 #   build CARGO-ARGS...           cargo build; the results are under $bin
 #   free_port                     print a loopback port that nothing listens on
 #   background COMMAND...         start COMMAND, which is stopped on exit; its pid is in $!
@@ -21,6 +23,7 @@ cd "$root"
 tmp=$(mktemp -d)
 # shellcheck disable=SC2034
 bin=${CARGO_TARGET_DIR:-$root/target}/debug
+venv=$root/target/venv/bin
 PATH=$PATH:/usr/sbin:/sbin
 
 # The machine may be behind a proxy, which cargo and pip need and loopback must not use.
@@ -55,6 +58,15 @@ need() {
   "${as_root[@]}" apt-get update -qq
   "${as_root[@]}" apt-get install -qq --no-install-recommends "${2:-$1}" >/dev/null
   command -v "$1" >/dev/null || fail "$1 is still missing after installing ${2:-$1}"
+}
+
+need_node_modules() {
+  [ node_modules/.package-lock.json -nt package-lock.json ] || npm ci --loglevel=error --no-audit --no-fund
+}
+
+need_python_packages() {
+  [ -x "$venv/pip" ] || python3 -m venv "$(dirname "$venv")"
+  "$venv/pip" install --quiet --disable-pip-version-check --requirement requirements.txt
 }
 
 build() { cargo build --quiet --all-features "$@"; }

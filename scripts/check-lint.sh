@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# The JavaScript, Python and shell in the repository pass their linters and type checkers.
+
+# shellcheck source=scripts/lib.sh
+. "$(dirname "$0")/lib.sh"
+
+need shellcheck
+need_node_modules
+need_python_packages
+
+mapfile -t python < <(git ls-files --cached --others --exclude-standard '*.py')
+mapfile -t shell < <(git grep --untracked -lE '^(#!.*\b(ba)?sh$|# shellcheck shell=)' -- ':!*.md' ':!*.rs')
+
+failed=()
+lint() { if "${@:2}"; then say "ok: $1"; else failed+=("$1"); fi; }
+
+lint eslint node_modules/.bin/eslint --max-warnings 0 .
+lint tsc node_modules/.bin/tsc --project tsconfig.json
+lint ruff "$venv/ruff" check --quiet --no-cache "${python[@]}"
+lint mypy "$venv/mypy" --strict --cache-dir "$tmp/mypy" "${python[@]}"
+lint shellcheck shellcheck --external-sources --source-path=SCRIPTDIR "${shell[@]}"
+
+[ ${#failed[@]} -eq 0 ] || fail "${failed[*]}"
