@@ -44,6 +44,8 @@ export class Origin {
   #history = [];
   /** @type {Totals} */
   #latest;
+  /** Requests that have had no response head. An event stream, however long, is not one. */
+  #unanswered;
   /** Since when requests have waited with no answer to any of them. */
   #silentSince;
   /** The kind of the latest error. */
@@ -62,6 +64,7 @@ export class Origin {
     this.stats = stats;
     this.#latest = totals(stats, now);
     this.#history.push(this.#latest);
+    this.#unanswered = Math.max(0, Math.min(stats.size, balance(stats)));
     this.#silentSince = now - (stats.oldest_running_seconds ?? 0);
     // One snapshot cannot tell a stall from a long download among quick answers.
     [this.state, this.reason] = this.#judge(0);
@@ -75,7 +78,10 @@ export class Origin {
     const before = errorsByKind(this.stats);
     const risen = Object.entries(errorsByKind(stats)).find(([kind, n]) => n > (before[kind] ?? 0));
     this.#lastError = risen?.[0] ?? this.#lastError;
-    if (stats.counters.responses > this.#latest.answers || !awaitsAnswer(stats)) this.#silentSince = now;
+
+    this.#unanswered = Math.max(0, Math.min(stats.size, this.#unanswered + balance(stats) - balance(this.stats)));
+    const waiting = stats.throttled ? this.#unanswered > stats.queued : this.#unanswered + stats.queued > 0;
+    if (!waiting || stats.counters.responses > this.#latest.answers) this.#silentSince = now;
 
     this.stats = stats;
     this.#latest = totals(stats, now);
@@ -136,13 +142,13 @@ export class Origin {
 }
 
 /**
- * A response that is merely long, such as an event stream, awaits nothing.
+ * Arrivals less answers and other endings. A response that fails or is dropped after its head is
+ * taken off twice, so only the change in this is of use.
  * @param {OriginStats} stats
  */
-function awaitsAnswer({ counters, size, queued, running, throttled }) {
-  if (throttled && running === 0) return false;
-  const ended = counters.responses + counters.cancelled + sum(counters.failures) + sum(counters.refusals);
-  return size > 0 && (counters.requests > ended + queued || (queued > 0 && !throttled));
+function balance({ counters }) {
+  const { requests, responses, cancelled, failures, refusals } = counters;
+  return requests - responses - cancelled - sum(failures) - sum(refusals);
 }
 
 /**
