@@ -3,10 +3,12 @@
 mod body;
 mod config;
 mod error;
+mod ledger;
 mod origin;
 mod pool;
 pub mod stats;
 mod transport;
+mod wire;
 
 pub use http::{Method, StatusCode, Version, header};
 pub use url::Url;
@@ -18,6 +20,7 @@ pub use config::{
 };
 pub use error::{Error, ErrorKind, Result};
 pub use origin::Origin;
+pub use pool::Tunnel;
 pub use stats::Stats;
 pub use transport::tls::{Certificate, Identity};
 pub use transport::{NoProxy, Proxy, dns, tls};

@@ -1,15 +1,21 @@
 //! What goes into the pool. It comes back out with the answer, so that a retry or a redirect
 //! needs no copy made in advance.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::header::UPGRADE;
 use http::{HeaderMap, Method, Uri};
 use tokio::time::Instant;
 use url::Url;
 
+use super::ResponseBody;
 use crate::body::Body;
+use crate::error::Result;
+use crate::ledger::Need;
 use crate::origin::Origin;
+use crate::transport::Route;
 
 /// One attempt at one origin.
 pub(crate) struct Call {
@@ -28,6 +34,22 @@ pub(crate) struct Call {
     pub(crate) deadline: Deadline,
 }
 
+impl Call {
+    pub(super) fn need(&self) -> Need {
+        let buffered = self
+            .body
+            .as_ref()
+            .is_some_and(|body| body.as_bytes().is_some());
+        match self.method {
+            _ if self.headers.contains_key(UPGRADE) => Need::Exclusive,
+            Method::GET | Method::HEAD | Method::OPTIONS if buffered && self.idempotent => {
+                Need::Lendable
+            }
+            _ => Need::Pooled,
+        }
+    }
+}
+
 pub(crate) enum Target {
     /// An `http` or `https` URL without credentials.
     Url(Url),
@@ -42,6 +64,30 @@ pub(crate) enum Deadline {
     Configured,
     At(Instant),
     Never,
+}
+
+impl Deadline {
+    pub(super) fn instant(self) -> Option<Instant> {
+        match self {
+            Self::At(instant) => Some(instant),
+            Self::Configured | Self::Never => None,
+        }
+    }
+}
+
+/// How a call went.
+pub(crate) struct Attempt {
+    pub(crate) call: Call,
+    /// `None` only if the call was refused before its origin had an entry.
+    pub(crate) route: Option<Arc<Route>>,
+    pub(crate) result: Result<Reply>,
+}
+
+pub(crate) struct Reply {
+    pub(crate) head: http::response::Parts,
+    pub(crate) body: ResponseBody,
+    pub(crate) timing: Timing,
+    pub(crate) remote_addr: SocketAddr,
 }
 
 /// Where an attempt spent its time before it was sent.

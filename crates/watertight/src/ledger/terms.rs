@@ -1,0 +1,146 @@
+//! The words in which the pool and the ledger talk.
+
+use std::time::Duration;
+
+use crate::error::ErrorKind;
+
+/// Time since the pool was made.
+pub(crate) type Time = Duration;
+
+pub(crate) const NEVER: Time = Duration::MAX;
+
+/// A place in line. Lower is earlier.
+pub(super) type Ticket = u64;
+
+slotmap::new_key_type! {
+    pub(crate) struct OriginId;
+    pub(crate) struct RequestId;
+    pub(crate) struct SocketId;
+}
+
+/// What a request can run on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Need {
+    /// Any connection that its origin owns.
+    Pooled,
+    /// Also a loan, because it can be taken back.
+    Lendable,
+    /// A new socket that serves nothing else: a tunnel or an upgrade.
+    Exclusive,
+}
+
+/// Something that the pool must do.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Decision {
+    /// Open a socket. `sponsor` is a request that waits for it, though another may get it.
+    Dial {
+        socket: SocketId,
+        origin: OriginId,
+        sponsor: RequestId,
+        need: Need,
+    },
+    /// Send the request. On a loan, its caller must see nothing yet.
+    Send {
+        request: RequestId,
+        socket: SocketId,
+        origin: OriginId,
+        on_loan: bool,
+        queue_wait: Duration,
+    },
+    /// The request on this socket is no longer on loan: its caller may see the response.
+    Reveal { socket: SocketId },
+    /// Close the socket: with a FIN if `gently`, and otherwise with a reset.
+    Close { socket: SocketId, gently: bool },
+    /// The request has left the ledger unanswered.
+    Fail { request: RequestId, why: Refusal },
+    /// A request has begun to wait for the origin's `rate`.
+    Throttled { origin: OriginId },
+    /// The origin's breaker has opened or closed.
+    Breaker { origin: OriginId, open: bool },
+    /// The origin's account is closed.
+    Forget { origin: OriginId },
+}
+
+/// Why a waiting request failed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Refusal {
+    QueueFull,
+    QueueTimeout(Obstacle),
+    RateLimited {
+        retry_after: Duration,
+    },
+    CircuitOpen {
+        retry_after: Duration,
+    },
+    NoSpare,
+    Shed,
+    /// The dial that was just reported failed with this kind.
+    DialFailed(ErrorKind),
+}
+
+impl Refusal {
+    pub(crate) fn kind(self) -> ErrorKind {
+        match self {
+            Self::QueueFull => ErrorKind::QueueFull,
+            Self::QueueTimeout(_) => ErrorKind::QueueTimeout,
+            Self::RateLimited { .. } => ErrorKind::RateLimited,
+            Self::CircuitOpen { .. } => ErrorKind::CircuitOpen,
+            Self::NoSpare | Self::Shed => ErrorKind::NoCapacity,
+            Self::DialFailed(kind) => kind,
+        }
+    }
+}
+
+/// What kept a request in the queue until it timed out.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Obstacle {
+    /// The origin's own slots were busy.
+    Slots,
+    /// This many of them were held by responses that nobody was reading.
+    UnreadResponses(usize),
+    /// The client's slots were busy.
+    Total,
+    /// New connections were being paced.
+    DialPace,
+}
+
+/// What a response head says about the origin's health.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Answer {
+    Sound,
+    ServerError,
+}
+
+/// Whom a running request is waiting for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Awaiting {
+    Origin,
+    /// The caller, to read the response.
+    Reader,
+    /// The caller, to supply more of the request.
+    Writer,
+}
+
+/// How a request left its connection.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Outcome {
+    Complete,
+    /// Its caller dropped it.
+    Dropped,
+    /// The whole call's deadline passed.
+    Expired,
+    Failed(ErrorKind),
+    /// It goes back to its place in the queue. `stale` casts doubt on the idle connections too.
+    Again {
+        stale: bool,
+    },
+}
+
+/// What becomes of the connection after a request.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Reuse {
+    /// It can take another, for as long as the origin's `Keep-Alive` hint allows, if it gave one.
+    Yes(Option<Duration>),
+    /// Its task is closing it.
+    No,
+}

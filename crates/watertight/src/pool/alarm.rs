@@ -1,0 +1,89 @@
+//! The one task that tells the ledger when time has passed.
+//!
+//! It runs on the runtime of some caller. If that runtime is dropped while others still use the
+//! client, everyone is woken, and the first to be polled starts it again on their own.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::task::{Poll, Waker, ready};
+
+use tokio::runtime::Handle;
+use tokio::time::sleep_until;
+
+use super::shared::Shared;
+use crate::ledger::{NEVER, Time};
+
+#[derive(Default)]
+pub(super) struct Alarm {
+    /// The sleeping task, and when it will wake by itself.
+    sleeper: Option<(Waker, Time)>,
+    stopped: bool,
+}
+
+impl Alarm {
+    /// Returns the task's waker if it would sleep past `due`.
+    pub(super) fn bring_forward(&mut self, due: Time) -> Option<Waker> {
+        let early = self.sleeper.take_if(|(_, at)| due < *at || self.stopped);
+        early.map(|(waker, _)| waker)
+    }
+
+    pub(super) fn stop(&mut self) {
+        self.stopped = true;
+    }
+}
+
+/// Call this from a task that is being polled, whose runtime is therefore alive.
+pub(super) fn keep_running(shared: &Arc<Shared>) {
+    if !shared.alarm_is_running.load(Acquire)
+        && let Ok(runtime) = Handle::try_current()
+        && !shared.alarm_is_running.swap(true, AcqRel)
+    {
+        runtime.spawn(run(Running(shared.clone())));
+    }
+}
+
+async fn run(running: Running) {
+    let shared = &running.0;
+    let mut sleep = pin!(sleep_until(shared.epoch));
+    poll_fn(|cx| {
+        loop {
+            // One origin at a time, so that the lock is never held for long.
+            while shared.update(|state| state.ledger.tick()) {}
+            let due = shared.update(|state| {
+                let due = state.ledger.next_tick();
+                state.alarm.sleeper = Some((cx.waker().clone(), due));
+                (!state.alarm.stopped).then_some(due)
+            });
+            match due.map(|due| shared.epoch.checked_add(due).filter(|_| due != NEVER)) {
+                None => return Poll::Ready(()),
+                Some(None) => return Poll::Pending,
+                Some(Some(due)) => sleep.as_mut().reset(due),
+            }
+            ready!(sleep.as_mut().poll(cx));
+        }
+    })
+    .await;
+}
+
+struct Running(Arc<Shared>);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let everyone: Vec<_> = self.0.update(|state| {
+            if state.alarm.stopped {
+                return Vec::new();
+            }
+            self.0.alarm_is_running.store(false, Release);
+            let callers = state
+                .exchanges
+                .values()
+                .filter_map(|exchange| exchange.caller());
+            callers
+                .chain(state.links.values().filter_map(|link| link.task()))
+                .collect()
+        });
+        everyone.into_iter().for_each(Waker::wake);
+    }
+}

@@ -1,0 +1,163 @@
+//! Where a caller and a connection meet: the request goes in, and the response comes out.
+
+use std::collections::VecDeque;
+use std::net::SocketAddr;
+use std::task::{Context, Waker};
+
+use bytes::Bytes;
+use http::HeaderMap;
+use http::response::Parts;
+use parking_lot::{Mutex, MutexGuard};
+use tokio::runtime::Handle;
+
+use super::{Call, Timing};
+use crate::error::{Error, Result};
+use crate::ledger::{Outcome, Refusal};
+use crate::transport::Socket;
+
+/// How much of a response is read before its caller asks for it.
+pub(super) const READ_AHEAD: usize = 256 * 1024;
+
+/// A chunk counts as at least this many bytes, which bounds how many chunks are kept.
+const MIN_CHUNK_WEIGHT: usize = 16;
+
+pub(super) struct Exchange {
+    /// The caller's. Dials on its behalf are spawned there.
+    pub(super) runtime: Handle,
+    table: Mutex<Table>,
+}
+
+#[derive(Default)]
+pub(super) struct Table {
+    /// Until the caller takes it back, with the head or the error. A tunnel has none.
+    pub(super) call: Option<Call>,
+    /// Whether the origin may have acted on it.
+    pub(super) sent: bool,
+    /// Whether it was sent again although the origin may have acted on it.
+    pub(super) repeated: bool,
+    /// How often the origin turned it away unread.
+    pub(super) rebuffs: u8,
+    /// Why the caller left, if it has.
+    pub(super) gone: Option<Outcome>,
+
+    pub(super) opening: Option<Opening>,
+    pub(super) chunks: Chunks,
+
+    pub(super) caller: Option<Waker>,
+    /// The connection's task, which the caller wakes by leaving, or by reading once it has `paused`.
+    pub(super) job: Option<Waker>,
+    pub(super) paused: bool,
+}
+
+/// The first thing that a caller hears.
+pub(super) enum Opening {
+    Head(Head),
+    Tunnel(Socket),
+    Refused(Refusal),
+    Failed(Error),
+}
+
+pub(super) struct Head {
+    pub(super) parts: Parts,
+    pub(super) length: Option<u64>,
+    pub(super) timing: Timing,
+    pub(super) remote_addr: SocketAddr,
+}
+
+/// A stretch of a response body.
+#[derive(Default)]
+pub(super) struct Chunks {
+    data: VecDeque<Bytes>,
+    weight: usize,
+    pub(super) trailers: Option<Box<HeaderMap>>,
+    /// Set on the last stretch.
+    pub(super) end: Option<Result<()>>,
+}
+
+impl Exchange {
+    pub(super) fn new(runtime: Handle, call: Option<Call>) -> Self {
+        let table = Mutex::new(Table {
+            call,
+            ..Table::default()
+        });
+        Self { runtime, table }
+    }
+
+    pub(super) fn lock(&self) -> MutexGuard<'_, Table> {
+        self.table.lock()
+    }
+
+    /// Changes what the caller sees, and wakes it.
+    pub(super) fn tell(&self, change: impl FnOnce(&mut Table)) {
+        let mut table = self.lock();
+        change(&mut table);
+        let caller = table.caller.take();
+        drop(table);
+        caller.into_iter().for_each(Waker::wake);
+    }
+
+    pub(super) fn refuse(&self, why: Refusal) {
+        self.tell(|table| table.opening = Some(Opening::Refused(why)));
+    }
+
+    pub(super) fn fail(&self, error: Error) {
+        self.tell(|table| table.opening = Some(Opening::Failed(error)));
+    }
+
+    /// The caller leaves, and tells the connection if there is one.
+    pub(super) fn leave(&self, why: Outcome) {
+        let mut table = self.lock();
+        table.gone = Some(why);
+        let job = table.job.take();
+        drop(table);
+        job.into_iter().for_each(Waker::wake);
+    }
+
+    pub(super) fn caller(&self) -> Option<Waker> {
+        self.lock().caller.clone()
+    }
+}
+
+impl Chunks {
+    pub(super) fn push(&mut self, chunk: Bytes) {
+        if !chunk.is_empty() {
+            self.weight += chunk.len().max(MIN_CHUNK_WEIGHT);
+            self.data.push_back(chunk);
+        }
+    }
+
+    pub(super) fn pop(&mut self) -> Option<Bytes> {
+        let chunk = self.data.pop_front()?;
+        self.weight -= chunk.len().max(MIN_CHUNK_WEIGHT);
+        Some(chunk)
+    }
+
+    /// Moves all of `later` to the end of this stretch.
+    pub(super) fn append(&mut self, later: &mut Self) {
+        if self.data.is_empty() {
+            std::mem::swap(&mut self.data, &mut later.data);
+        } else {
+            self.data.append(&mut later.data);
+        }
+        self.weight += std::mem::take(&mut later.weight);
+        self.trailers = later.trailers.take().or(self.trailers.take());
+        self.end = later.end.take().or(self.end.take());
+    }
+
+    pub(super) fn weight(&self) -> usize {
+        self.weight
+    }
+
+    pub(super) fn has_data(&self) -> bool {
+        !self.data.is_empty()
+    }
+}
+
+pub(super) fn register(slot: &mut Option<Waker>, cx: &Context<'_>) {
+    if !slot
+        .as_ref()
+        .is_some_and(|waker| waker.will_wake(cx.waker()))
+    {
+        *slot = Some(cx.waker().clone());
+    }
+}

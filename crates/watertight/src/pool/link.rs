@@ -1,0 +1,113 @@
+//! The mailbox of a connection's task.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::exchange::Exchange;
+use crate::ledger::{RequestId, Time};
+use crate::transport::Route;
+
+/// Holds at most as many assignments as the connection has streams.
+#[derive(Default)]
+pub(super) struct Link(Mutex<Mailbox>);
+
+#[derive(Default)]
+struct Mailbox {
+    assignments: VecDeque<Assignment>,
+    /// Whether to close gently, once told to close.
+    close: Option<bool>,
+    on_loan: bool,
+    task: Option<Waker>,
+    /// Whether the task has found the mailbox empty. Otherwise it will look again without a wake-up.
+    wants_work: bool,
+}
+
+pub(super) struct Assignment {
+    pub(super) request: RequestId,
+    pub(super) exchange: Arc<Exchange>,
+    /// The settings in force now, which may be newer than the connection.
+    pub(super) route: Arc<Route>,
+    pub(super) queue_wait: Duration,
+    pub(super) at: Time,
+}
+
+pub(super) enum Order {
+    Send(Assignment),
+    Close { gently: bool },
+}
+
+/// Where the request of a connection that started it on a loan stands.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Loan {
+    Out,
+    Recalled,
+    /// It is an ordinary request.
+    Over,
+}
+
+// The pool's side. Each returns a waker to call once the pool's lock is released.
+impl Link {
+    pub(super) fn assign(&self, assignment: Assignment, on_loan: bool) -> Option<Waker> {
+        let mut mailbox = self.0.lock();
+        mailbox.assignments.push_back(assignment);
+        mailbox.on_loan = on_loan;
+        std::mem::take(&mut mailbox.wants_work).then(|| mailbox.task.clone())?
+    }
+
+    pub(super) fn reveal(&self) -> Option<Waker> {
+        let mut mailbox = self.0.lock();
+        mailbox.on_loan = false;
+        mailbox.task.clone()
+    }
+
+    pub(super) fn close(&self, gently: bool) -> Option<Waker> {
+        let mut mailbox = self.0.lock();
+        mailbox.close = Some(gently);
+        mailbox.task.clone()
+    }
+
+    pub(super) fn task(&self) -> Option<Waker> {
+        self.0.lock().task.clone()
+    }
+}
+
+// The task's side. It registers by polling for orders or for the close.
+impl Link {
+    pub(super) fn poll_order(&self, cx: &mut Context<'_>) -> Poll<Order> {
+        let mut mailbox = self.0.lock();
+        mailbox.register(cx);
+        if let Some(gently) = mailbox.close {
+            return Poll::Ready(Order::Close { gently });
+        }
+        let assignment = mailbox.assignments.pop_front();
+        mailbox.wants_work = assignment.is_none();
+        assignment.map_or(Poll::Pending, |assignment| {
+            Poll::Ready(Order::Send(assignment))
+        })
+    }
+
+    pub(super) fn poll_close(&self, cx: &mut Context<'_>) -> Poll<()> {
+        let mut mailbox = self.0.lock();
+        mailbox.register(cx);
+        mailbox.close.map_or(Poll::Pending, |_| Poll::Ready(()))
+    }
+
+    pub(super) fn loan(&self) -> Loan {
+        let mailbox = self.0.lock();
+        match (mailbox.on_loan, mailbox.close) {
+            (false, _) => Loan::Over,
+            (true, None) => Loan::Out,
+            (true, Some(_)) => Loan::Recalled,
+        }
+    }
+}
+
+impl Mailbox {
+    fn register(&mut self, cx: &Context<'_>) {
+        super::exchange::register(&mut self.task, cx);
+    }
+}

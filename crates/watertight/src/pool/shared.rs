@@ -1,0 +1,258 @@
+//! The ledger under its lock, and the step from its decisions to their effects.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::task::Waker;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use slotmap::SecondaryMap;
+use smallvec::SmallVec;
+use tokio::time::Instant;
+
+use super::alarm::Alarm;
+use super::connection::{self, Dial};
+use super::exchange::Exchange;
+use super::link::{Assignment, Link};
+use crate::config::Plan;
+use crate::error::{Error, ErrorKind, Result};
+use crate::ledger::{Decision, Ledger, OriginId, Refusal, RequestId, SocketId, Terms, Time};
+use crate::origin::Origin;
+use crate::transport::{Connector, Options, Route, TlsConfigs};
+
+pub(super) struct Shared {
+    pub(super) connector: Connector,
+    /// The ledger's time zero.
+    pub(super) epoch: Instant,
+    pub(super) alarm_is_running: AtomicBool,
+    state: Mutex<State>,
+}
+
+/// The ledger, and what stands behind each of its ids.
+pub(super) struct State {
+    pub(super) ledger: Ledger,
+    pub(super) alarm: Alarm,
+    pub(super) origins: HashMap<Origin, OriginId>,
+    pub(super) routes: SecondaryMap<OriginId, Arc<Route>>,
+    pub(super) exchanges: SecondaryMap<RequestId, Arc<Exchange>>,
+    pub(super) links: SecondaryMap<SocketId, Arc<Link>>,
+    plan: Plan,
+    tls: TlsConfigs,
+}
+
+/// The part of a decision that waits until the lock is released.
+pub(super) enum Effect {
+    Wake(Waker),
+    Fail(Arc<Exchange>, Refusal),
+    Dial(Box<Dial>),
+    Throttled(Origin),
+    Breaker(Origin, bool),
+}
+
+pub(super) type Effects = SmallVec<[Effect; 2]>;
+
+impl Shared {
+    pub(super) fn new(plan: Plan, options: Options) -> Result<Self> {
+        let connector = Connector::new(options)?;
+        let tls = connector.prepare(&plan)?;
+        let mut state = State {
+            ledger: Ledger::new(&plan),
+            alarm: Alarm::default(),
+            origins: HashMap::default(),
+            routes: SecondaryMap::new(),
+            exchanges: SecondaryMap::new(),
+            links: SecondaryMap::new(),
+            plan,
+            tls,
+        };
+        state.open_configured(&connector);
+        Ok(Self {
+            connector,
+            epoch: Instant::now(),
+            alarm_is_running: AtomicBool::new(false),
+            state: Mutex::new(state),
+        })
+    }
+
+    pub(super) fn time(&self, instant: Instant) -> Time {
+        instant.saturating_duration_since(self.epoch)
+    }
+
+    /// Tells the ledger of an event, and carries out what it decides.
+    pub(super) fn update<T>(self: &Arc<Self>, event: impl FnOnce(&mut State) -> T) -> T {
+        self.update_at(Instant::now(), event)
+    }
+
+    pub(super) fn update_at<T>(
+        self: &Arc<Self>,
+        now: Instant,
+        event: impl FnOnce(&mut State) -> T,
+    ) -> T {
+        let mut effects = Effects::new();
+        let result = self.decide(now, &mut effects, event);
+        self.carry_out(effects, None);
+        result
+    }
+
+    pub(super) fn decide<T>(
+        &self,
+        now: Instant,
+        effects: &mut Effects,
+        event: impl FnOnce(&mut State) -> T,
+    ) -> T {
+        let now = self.time(now);
+        let mut state = self.state.lock();
+        state.ledger.advance(now);
+        let result = event(&mut state);
+        state.post_decisions(now, effects);
+        result
+    }
+
+    /// `dial_error` is for the requests that a failed dial has taken with it.
+    pub(super) fn carry_out(self: &Arc<Self>, mut effects: Effects, dial_error: Option<&Error>) {
+        // A dial that cannot be spawned leads to more decisions. This loop, and not recursion, takes
+        // them up, since there can be one for every request in the queue.
+        while !effects.is_empty() {
+            for effect in std::mem::take(&mut effects) {
+                match effect {
+                    Effect::Wake(waker) => waker.wake(),
+                    Effect::Fail(exchange, why) => match (why, dial_error) {
+                        (Refusal::DialFailed(_), Some(error)) => exchange.fail(error.clone()),
+                        _ => exchange.refuse(why),
+                    },
+                    Effect::Dial(dial) => connection::spawn(self, *dial, &mut effects),
+                    Effect::Throttled(origin) => {
+                        tracing::debug!(%origin, "request waits for the rate limit");
+                    }
+                    Effect::Breaker(origin, true) => tracing::warn!(%origin, "breaker opened"),
+                    Effect::Breaker(origin, false) => tracing::info!(%origin, "breaker closed"),
+                }
+            }
+        }
+    }
+}
+
+impl State {
+    /// The origin's account, opened if need be.
+    pub(super) fn account(&mut self, origin: &Origin, connector: &Connector) -> Result<OriginId> {
+        if let Some(&id) = self.origins.get(origin) {
+            return Ok(id);
+        }
+        if !self.ledger.can_open_account() {
+            let message = "too many origins are in use at once; spread them over time or clients";
+            return Err(Error::new(ErrorKind::NoCapacity, message).at(origin));
+        }
+        Ok(self.open(origin, connector))
+    }
+
+    pub(super) fn reconfigure(&mut self, plan: Plan, tls: TlsConfigs, connector: &Connector) {
+        self.plan = plan;
+        self.tls = tls;
+        self.open_configured(connector);
+        let mut all_terms = Vec::with_capacity(self.origins.len());
+        for (origin, &id) in &self.origins {
+            let (route, terms) = self.resolve(origin, connector);
+            self.routes.insert(id, route);
+            all_terms.push((id, terms));
+        }
+        self.ledger.reconfigure(&self.plan, all_terms);
+    }
+
+    fn open_configured(&mut self, connector: &Connector) {
+        for origin in self.plan.origins.keys().cloned().collect::<Vec<_>>() {
+            if !self.origins.contains_key(&origin) {
+                self.open(&origin, connector);
+            }
+        }
+    }
+
+    fn open(&mut self, origin: &Origin, connector: &Connector) -> OriginId {
+        let (route, terms) = self.resolve(origin, connector);
+        let id = self.ledger.open_account(terms);
+        self.origins.insert(origin.clone(), id);
+        self.routes.insert(id, route);
+        id
+    }
+
+    fn resolve(&self, origin: &Origin, connector: &Connector) -> (Arc<Route>, Terms) {
+        let settings = self.plan.settings(origin.as_str());
+        let route = connector.route(origin.clone(), settings.clone(), &self.tls);
+        let terms = Terms {
+            settings: settings.clone(),
+            configured: self.plan.origins.contains_key(origin),
+            protocol: route.protocol(),
+        };
+        (Arc::new(route), terms)
+    }
+
+    /// Orders for connections are posted under the lock, so that each sees them in the ledger's
+    /// order whichever threads made them. Only the wake-ups wait.
+    fn post_decisions(&mut self, now: Time, effects: &mut Effects) {
+        for decision in self.ledger.decisions() {
+            let waker = match decision {
+                Decision::Send {
+                    request,
+                    socket,
+                    origin,
+                    on_loan,
+                    queue_wait,
+                } => {
+                    let assignment = Assignment {
+                        request,
+                        exchange: self.exchanges[request].clone(),
+                        route: self.routes[origin].clone(),
+                        queue_wait,
+                        at: now,
+                    };
+                    self.links[socket].assign(assignment, on_loan)
+                }
+                // The socket may be the one whose end has just been reported.
+                Decision::Close { socket, gently } => {
+                    self.links.get(socket).and_then(|link| link.close(gently))
+                }
+                Decision::Reveal { socket } => self.links[socket].reveal(),
+                Decision::Dial {
+                    socket,
+                    origin,
+                    sponsor,
+                    need,
+                } => {
+                    let link = Arc::<Link>::default();
+                    self.links.insert(socket, link.clone());
+                    effects.push(Effect::Dial(Box::new(Dial {
+                        socket,
+                        link,
+                        route: self.routes[origin].clone(),
+                        need,
+                        sponsor,
+                        runtime: self.exchanges[sponsor].runtime.clone(),
+                    })));
+                    continue;
+                }
+                Decision::Fail { request, why } => {
+                    let exchange = self.exchanges.remove(request);
+                    effects.extend(exchange.map(|exchange| Effect::Fail(exchange, why)));
+                    continue;
+                }
+                Decision::Throttled { origin } => {
+                    effects.push(Effect::Throttled(self.routes[origin].origin.clone()));
+                    continue;
+                }
+                Decision::Breaker { origin, open } => {
+                    effects.push(Effect::Breaker(self.routes[origin].origin.clone(), open));
+                    continue;
+                }
+                Decision::Forget { origin } => {
+                    if let Some(route) = self.routes.remove(origin) {
+                        self.origins.remove(&route.origin);
+                    }
+                    continue;
+                }
+            };
+            effects.extend(waker.map(Effect::Wake));
+        }
+        if let Some(waker) = self.alarm.bring_forward(self.ledger.next_tick()) {
+            effects.push(Effect::Wake(waker));
+        }
+    }
+}

@@ -1,0 +1,328 @@
+//! HTTP/1.1 through hyper.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Context, Poll, Waker, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{CONTENT_LENGTH, HeaderName, TRANSFER_ENCODING};
+use http::response::Parts;
+use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
+use http_body::{Body as _, Frame, SizeHint};
+use hyper::body::Incoming;
+use hyper::client::conn::TrySendError;
+use hyper::client::conn::http1::{self, SendRequest};
+use hyper_util::rt::TokioIo;
+
+use super::{Fate, Fault, Flight, broken, request_body_failed};
+use crate::body::Body;
+use crate::error::{Error, ErrorKind};
+use crate::transport::{Control, Farewell, Socket};
+
+/// The largest response head, and the largest single read.
+const MAX_BUFFER: usize = 128 * 1024;
+
+static KEEP_ALIVE: HeaderName = HeaderName::from_static("keep-alive");
+
+/// A connection that carries one request at a time.
+pub(crate) struct Connection {
+    sender: SendRequest<Upload>,
+    driver: Driver,
+    control: Control,
+    /// Shared with the latest request's body, if that is a stream.
+    starved: Option<Arc<AtomicBool>>,
+    /// From the latest response.
+    keep_alive: Option<Duration>,
+    upgradable: bool,
+    upgraded: bool,
+}
+
+enum Driver {
+    Plain(http1::Connection<TokioIo<Socket>, Upload>),
+    /// Hands its socket to the response if the origin agrees to an upgrade.
+    Upgradable(Pin<Box<dyn Future<Output = hyper::Result<()>> + Send>>),
+    /// With the socket, if HTTP ended in good order.
+    Ended(Option<Socket>),
+}
+
+impl Connection {
+    pub(crate) async fn new(socket: Socket, upgradable: bool) -> Result<Self, Error> {
+        let control = socket.control();
+        let (sender, connection) = http1::Builder::new()
+            .max_buf_size(MAX_BUFFER)
+            .handshake(TokioIo::new(socket))
+            .await
+            .map_err(|cause| broken("HTTP/1.1 could not start", cause))?;
+        let driver = if upgradable {
+            Driver::Upgradable(Box::pin(connection.with_upgrades()))
+        } else {
+            Driver::Plain(connection)
+        };
+        Ok(Self {
+            sender,
+            driver,
+            control,
+            starved: None,
+            keep_alive: None,
+            upgradable,
+            upgraded: false,
+        })
+    }
+
+    /// Hands the request to hyper. Pin the result and give it to [`Connection::fly`].
+    pub(crate) fn send(&mut self, request: Request<Body>) -> impl Pending + use<> {
+        let (mut head, body) = request.into_parts();
+        let streaming = body.as_bytes().is_none();
+        if streaming && body.size_hint().exact().is_none() && !body.is_end_stream() {
+            ask_for_chunks(&mut head.headers);
+        }
+        self.starved = streaming.then(Arc::default);
+        let upload = Upload {
+            body,
+            starved: self.starved.clone(),
+        };
+        let response = (self.sender).try_send_request(Request::from_parts(head, upload));
+        // Exempt from tokio's budget, whose wake-up would go to the waker that does nothing.
+        tokio::task::coop::unconstrained(response)
+    }
+
+    pub(crate) fn fly<'a>(&'a mut self, response: Pin<&'a mut impl Pending>) -> impl Flight + 'a {
+        InFlight {
+            connection: self,
+            response,
+            body: None,
+            traffic: None,
+        }
+    }
+
+    /// Ready once the connection is over. An idle one ends if the origin closes it or sends a byte.
+    pub(crate) fn poll_ended(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let result = match &mut self.driver {
+            Driver::Plain(connection) => ready!(Pin::new(connection).poll(cx)),
+            Driver::Upgradable(connection) => ready!(connection.as_mut().poll(cx)),
+            Driver::Ended(_) => return Poll::Ready(()),
+        };
+        // Taking hyper's connection apart also fails a request that it has left unanswered.
+        let socket = self.take_socket();
+        self.driver = Driver::Ended(socket.filter(|_| result.is_ok()));
+        Poll::Ready(())
+    }
+
+    /// Whether it can take another request.
+    pub(crate) fn is_ready(&self) -> bool {
+        self.sender.is_ready() && !self.has_ended()
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        matches!(self.driver, Driver::Ended(_))
+    }
+
+    /// How long the origin will keep the connection when idle, if it said.
+    pub(crate) fn keep_alive(&self) -> Option<Duration> {
+        self.keep_alive
+    }
+
+    /// Whether the socket has gone to the latest response.
+    pub(crate) fn is_upgraded(&self) -> bool {
+        self.upgraded
+    }
+
+    pub(crate) fn control(&self) -> &Control {
+        &self.control
+    }
+
+    /// Ends HTTP on the connection. There is no socket if it failed or was upgraded.
+    pub(crate) fn take_socket(&mut self) -> Option<Socket> {
+        match std::mem::replace(&mut self.driver, Driver::Ended(None)) {
+            Driver::Plain(connection) => Some(connection.into_parts().io.into_inner()),
+            Driver::Upgradable(_) => None,
+            Driver::Ended(socket) => socket,
+        }
+    }
+}
+
+/// A response that hyper has yet to read.
+pub(crate) trait Pending: Future<Output = Answered> + Send {}
+
+impl<F: Future<Output = Answered> + Send> Pending for F {}
+
+type Answered = Result<Response<Incoming>, TrySendError<Request<Upload>>>;
+
+struct InFlight<'a, F> {
+    connection: &'a mut Connection,
+    response: Pin<&'a mut F>,
+    body: Option<Incoming>,
+    /// The bytes read and written when `has_moved` last looked.
+    traffic: Option<u64>,
+}
+
+/// The response and its body advance only when this same task polls the connection. Given the
+/// task's waker, they would wake it again for what it has just seen.
+fn without_waker() -> Context<'static> {
+    Context::from_waker(Waker::noop())
+}
+
+impl<F: Pending> Flight for InFlight<'_, F> {
+    const ABANDONING_CLOSES: bool = true;
+
+    fn drive(&mut self, cx: &mut Context<'_>) {
+        let _ = self.connection.poll_ended(cx);
+    }
+
+    fn poll_head(&mut self, _: &mut Context<'_>) -> Poll<Result<Parts, Fault>> {
+        let response = ready!(self.response.as_mut().poll(&mut without_waker()));
+        let (head, body) = response.map_err(fault)?.into_parts();
+        let connection = &mut *self.connection;
+        if head.status == StatusCode::SWITCHING_PROTOCOLS {
+            if !connection.upgradable {
+                let message = "the origin switched protocols without being asked";
+                return Poll::Ready(Err(Fault {
+                    error: Error::new(ErrorKind::Transport, message),
+                    fate: Fate::Failed,
+                }));
+            }
+            connection.upgraded = true;
+            connection.control.set_farewell(Farewell::Fin);
+        }
+        connection.keep_alive = keep_alive(&head.headers).or(connection.keep_alive);
+        self.body = Some(body);
+        Poll::Ready(Ok(head))
+    }
+
+    fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
+        let Some(body) = &mut self.body else {
+            return Poll::Ready(None);
+        };
+        let mut frame = Pin::new(&mut *body).poll_frame(&mut without_waker());
+        if frame.is_pending() {
+            let _ = self.connection.poll_ended(cx);
+            frame = Pin::new(body).poll_frame(&mut without_waker());
+        }
+        frame.map_err(|cause| broken("the response body was cut short", cause))
+    }
+
+    fn remaining(&self) -> Option<u64> {
+        self.body.as_ref()?.size_hint().exact()
+    }
+
+    fn is_sending(&mut self, cx: &mut Context<'_>) -> bool {
+        let connection = &mut *self.connection;
+        !connection.is_ready() && connection.poll_ended(cx).is_pending() && !connection.is_ready()
+    }
+
+    fn has_moved(&mut self) -> bool {
+        let control = &self.connection.control;
+        let traffic = control.bytes_read() + control.bytes_written();
+        self.traffic
+            .replace(traffic)
+            .is_some_and(|before| before != traffic)
+    }
+
+    fn awaits_writer(&self) -> bool {
+        self.connection
+            .starved
+            .as_ref()
+            .is_some_and(|starved| starved.load(Relaxed))
+    }
+}
+
+fn fault(mut failure: TrySendError<Request<Upload>>) -> Fault {
+    let unsent = failure.take_message();
+    let cause = failure.into_error();
+    let (error, fate) = if let Some(request) = unsent {
+        let error = broken("the connection closed before the request was sent", cause);
+        (error, Fate::TooLate(Some(request.into_body().body)))
+    } else if cause.is_parse() {
+        (
+            broken("the response is not valid HTTP/1.1", cause),
+            Fate::Failed,
+        )
+    } else if cause.is_user() {
+        (request_body_failed(cause), Fate::Failed)
+    } else {
+        (
+            broken("the connection closed before a response came", cause),
+            Fate::Unknown,
+        )
+    };
+    Fault { error, fate }
+}
+
+/// Without this, hyper takes a GET of unknown length to have no body, and drops it.
+fn ask_for_chunks(headers: &mut HeaderMap) {
+    if !headers.contains_key(CONTENT_LENGTH) && !headers.contains_key(TRANSFER_ENCODING) {
+        let _ = headers.try_insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
+    }
+}
+
+/// The `timeout` of a `Keep-Alive` header.
+fn keep_alive(headers: &HeaderMap) -> Option<Duration> {
+    let parameters = headers.get(&KEEP_ALIVE)?.to_str().ok()?;
+    parameters.split([',', ';']).find_map(|parameter| {
+        let (name, seconds) = parameter.split_once('=')?;
+        name.trim().eq_ignore_ascii_case("timeout").then_some(())?;
+        seconds
+            .trim()
+            .trim_matches('"')
+            .parse()
+            .ok()
+            .map(Duration::from_secs)
+    })
+}
+
+/// A request body that lets on when it has nothing to send.
+pub(crate) struct Upload {
+    body: Body,
+    starved: Option<Arc<AtomicBool>>,
+}
+
+impl http_body::Body for Upload {
+    type Data = Bytes;
+    type Error = Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
+        let frame = Pin::new(&mut self.body).poll_frame(cx);
+        if let Some(starved) = &self.starved {
+            starved.store(frame.is_pending(), Relaxed);
+        }
+        frame
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keep_alive_hint_is_read_however_it_is_spelled() {
+        let cases = [
+            ("timeout=5", Some(5)),
+            ("max=100, Timeout = 2", Some(2)),
+            ("timeout=\"7\";max=3", Some(7)),
+            ("max=100", None),
+            ("timeout=-1", None),
+            ("timeout=999999999999999999999999", None),
+        ];
+        for (value, seconds) in cases {
+            let headers = HeaderMap::from_iter([(KEEP_ALIVE.clone(), value.parse().unwrap())]);
+            assert_eq!(
+                keep_alive(&headers),
+                seconds.map(Duration::from_secs),
+                "{value}"
+            );
+        }
+    }
+}

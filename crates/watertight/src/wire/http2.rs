@@ -1,0 +1,306 @@
+//! HTTP/2 through h2, the library beneath hyper's.
+//!
+//! hyper would spawn a task for each stream, and hides what a pool needs to know: when SETTINGS and
+//! GOAWAY arrive, and whether a PING is answered.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use h2::client::{ResponseFuture, SendRequest};
+use h2::{Ping, PingPong, Reason, RecvStream, SendStream};
+use http::header::{CONNECTION, CONTENT_LENGTH, TE, TRANSFER_ENCODING, UPGRADE};
+use http::response::Parts;
+use http::{Method, Request};
+use http_body::{Body as _, Frame};
+
+use super::{Fate, Fault, Flight, broken, request_body_failed};
+use crate::body::Body;
+use crate::error::Error;
+use crate::transport::Socket;
+
+const STREAM_WINDOW: u32 = 2 * 1024 * 1024;
+
+/// The protocol's largest. It covers every stream's window at once, so unread responses cannot
+/// starve the others.
+const CONNECTION_WINDOW: u32 = i32::MAX as u32;
+
+const MAX_STREAMS: usize = (CONNECTION_WINDOW / STREAM_WINDOW) as usize;
+
+const MAX_HEADER_LIST: u32 = 128 * 1024;
+
+/// What h2 reports as the stream limit until SETTINGS arrive: a number that no origin would state.
+const LIMIT_UNSTATED: usize = 0x7A5C_93E1;
+
+pub(crate) struct Connection {
+    sender: SendRequest<Bytes>,
+    driver: h2::client::Connection<Socket, Bytes>,
+    pings: Option<PingPong>,
+}
+
+impl Connection {
+    pub(crate) async fn new(socket: Socket) -> Result<Self, Error> {
+        let (sender, mut driver) = h2::client::Builder::new()
+            .initial_max_send_streams(LIMIT_UNSTATED)
+            .initial_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .max_header_list_size(MAX_HEADER_LIST)
+            // Frames on their way to a stream that we reset and h2 has forgotten count as errors.
+            .max_concurrent_reset_streams(MAX_STREAMS)
+            .enable_push(false)
+            .handshake(socket)
+            .await
+            .map_err(|cause| broken("HTTP/2 could not start", cause))?;
+        Ok(Self {
+            sender,
+            pings: driver.ping_pong(),
+            driver,
+        })
+    }
+
+    pub(crate) fn send(&mut self, request: Request<Body>) -> Result<Stream, Fault> {
+        let (mut head, body) = request.into_parts();
+        let headers = &mut head.headers;
+        for name in [CONNECTION, TRANSFER_ENCODING, UPGRADE] {
+            headers.remove(name);
+        }
+        headers.remove("keep-alive");
+        headers.remove("proxy-connection");
+        if headers.get(TE).is_some_and(|value| value != "trailers") {
+            headers.remove(TE);
+        }
+        let expects_body = matches!(head.method, Method::POST | Method::PUT | Method::PATCH);
+        if let Some(length) = body.size_hint().exact().filter(|&n| n > 0 || expects_body) {
+            let _ = headers.try_insert(CONTENT_LENGTH, length.into());
+        }
+
+        let bodiless = body.is_end_stream();
+        // A handle refuses a request while its last one waits for a stream, as happens for a
+        // moment when the origin lowers its limit. A fresh handle has no last one.
+        let mut sender = self.sender.clone();
+        match sender.send_request(Request::from_parts(head, ()), bodiless) {
+            Ok((response, stream)) => Ok(Stream {
+                response,
+                body: None,
+                remaining: None,
+                upload: (!bodiless).then(|| Upload::new(body, stream)),
+                upload_error: None,
+                driven: false,
+                moved: false,
+            }),
+            Err(cause) if self.is_closing() => Err(Fault {
+                error: broken("the connection closed before the request was sent", cause),
+                fate: Fate::TooLate(Some(body)),
+            }),
+            Err(cause) => Err(Fault {
+                error: broken("the request cannot be sent as HTTP/2", cause),
+                fate: Fate::Failed,
+            }),
+        }
+    }
+
+    /// Moves the frames of all streams. Ready once the connection is over.
+    pub(crate) fn poll_ended(&mut self, cx: &mut Context<'_>) -> Poll<Option<h2::Error>> {
+        Pin::new(&mut self.driver).poll(cx).map(Result::err)
+    }
+
+    /// Whether it takes no new stream: after a GOAWAY or an error, or with its stream ids used up.
+    pub(crate) fn is_closing(&mut self) -> bool {
+        let mut cx = Context::from_waker(std::task::Waker::noop());
+        matches!(self.sender.poll_ready(&mut cx), Poll::Ready(Err(_)))
+    }
+
+    /// How many streams it may carry, once the origin has said.
+    pub(crate) fn stream_limit(&self) -> Option<usize> {
+        let limit = self.driver.max_concurrent_send_streams();
+        (limit != LIMIT_UNSTATED).then(|| limit.min(MAX_STREAMS))
+    }
+
+    /// Sends a PING, unless one is still unanswered.
+    pub(crate) fn ping(&mut self, cx: &mut Context<'_>) {
+        if let Some(pings) = &mut self.pings {
+            // h2 allows the next only once the last answer has been collected.
+            let _ = pings.poll_pong(cx);
+            let _ = pings.send_ping(Ping::opaque());
+        }
+    }
+
+    /// Sends GOAWAY and closes. It must have no streams.
+    pub(crate) async fn say_goodbye(self) {
+        drop(self.sender);
+        let _ = self.driver.await;
+    }
+}
+
+pub(crate) struct Stream {
+    response: ResponseFuture,
+    body: Option<RecvStream>,
+    remaining: Option<u64>,
+    upload: Option<Upload>,
+    upload_error: Option<Error>,
+    driven: bool,
+    moved: bool,
+}
+
+impl Flight for Stream {
+    const ABANDONING_CLOSES: bool = false;
+
+    fn drive(&mut self, cx: &mut Context<'_>) {
+        let first = !std::mem::replace(&mut self.driven, true);
+        let Some(upload) = &mut self.upload else {
+            return;
+        };
+        let before = upload.sent;
+        let result = upload.poll(cx);
+        self.moved |= !first && upload.sent != before;
+        if let Poll::Ready(result) = result {
+            self.upload_error = result.err();
+            self.upload = None;
+        }
+    }
+
+    fn poll_head(&mut self, cx: &mut Context<'_>) -> Poll<Result<Parts, Fault>> {
+        if let Some(error) = self.upload_error.take() {
+            let fate = Fate::Failed;
+            return Poll::Ready(Err(Fault { error, fate }));
+        }
+        let response = ready!(Pin::new(&mut self.response).poll(cx));
+        let (head, body) = response.map_err(fault)?.into_parts();
+        let length = head.headers.get(CONTENT_LENGTH);
+        self.remaining = length.and_then(|length| length.to_str().ok()?.parse().ok());
+        self.body = Some(body);
+        Poll::Ready(Ok(head))
+    }
+
+    fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
+        if let Some(error) = self.upload_error.take() {
+            return Poll::Ready(Some(Err(error)));
+        }
+        let Some(body) = &mut self.body else {
+            return Poll::Ready(None);
+        };
+        let frame = match ready!(body.poll_data(cx)) {
+            Some(Ok(data)) => {
+                // This fails only once the stream is gone, which the next poll reports.
+                let _ = body.flow_control().release_capacity(data.len());
+                self.remaining = self.remaining.map(|n| n.saturating_sub(data.len() as u64));
+                Some(Ok(Frame::data(data)))
+            }
+            Some(Err(cause)) => Some(Err(cause)),
+            None => {
+                let trailers = ready!(body.poll_trailers(cx)).transpose();
+                self.body = None;
+                trailers.map(|trailers| trailers.map(Frame::trailers))
+            }
+        };
+        Poll::Ready(frame).map_err(|cause| broken("the response body was cut short", cause))
+    }
+
+    fn remaining(&self) -> Option<u64> {
+        self.remaining
+    }
+
+    fn is_sending(&mut self, _: &mut Context<'_>) -> bool {
+        self.upload.is_some()
+    }
+
+    fn has_moved(&mut self) -> bool {
+        std::mem::take(&mut self.moved)
+    }
+
+    fn awaits_writer(&self) -> bool {
+        self.upload
+            .as_ref()
+            .is_some_and(|upload| upload.chunk.is_empty())
+    }
+}
+
+/// RFC 9113, section 8.7: an origin has not acted on a stream that it refused, or that lies past
+/// the last one named in its GOAWAY. h2 gives a remote GOAWAY as the error of those streams alone.
+fn fault(cause: h2::Error) -> Fault {
+    let (message, fate) = if cause.is_remote() && cause.is_go_away() {
+        (
+            "the origin closed the connection before taking the request",
+            Fate::TooLate(None),
+        )
+    } else if cause.is_remote() && cause.reason() == Some(Reason::REFUSED_STREAM) {
+        ("the origin refused the stream", Fate::Declined)
+    } else if cause.is_io() {
+        (
+            "the connection closed before a response came",
+            Fate::Unknown,
+        )
+    } else {
+        ("the stream was reset before a response came", Fate::Failed)
+    };
+    let error = broken(message, cause);
+    Fault { error, fate }
+}
+
+/// Feeds a request body to its stream, no faster than the origin's window opens.
+struct Upload {
+    body: Body,
+    stream: SendStream<Bytes>,
+    /// Taken from the body and not yet sent.
+    chunk: Bytes,
+    sent: u64,
+}
+
+impl Upload {
+    fn new(body: Body, stream: SendStream<Bytes>) -> Self {
+        Self {
+            body,
+            stream,
+            chunk: Bytes::new(),
+            sent: 0,
+        }
+    }
+
+    /// Fails only if the body does. What happens to the stream shows in the response.
+    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        while self.stream.poll_reset(cx).is_pending() {
+            let over = if self.chunk.is_empty() {
+                ready!(self.poll_body(cx))?
+            } else {
+                ready!(self.poll_send(cx))
+            };
+            if over {
+                break;
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    /// Returns whether the upload is over.
+    fn poll_body(&mut self, cx: &mut Context<'_>) -> Poll<Result<bool, Error>> {
+        let frame = ready!(Pin::new(&mut self.body).poll_frame(cx)).transpose();
+        let frame = frame.map_err(request_body_failed)?;
+        let _ = match frame.map(Frame::into_data) {
+            Some(Ok(data)) => {
+                self.chunk = data;
+                return Poll::Ready(Ok(false));
+            }
+            Some(Err(frame)) => {
+                (self.stream).send_trailers(frame.into_trailers().unwrap_or_default())
+            }
+            None => self.stream.send_data(Bytes::new(), true),
+        };
+        Poll::Ready(Ok(true))
+    }
+
+    /// Returns whether the upload is over.
+    fn poll_send(&mut self, cx: &mut Context<'_>) -> Poll<bool> {
+        self.stream.reserve_capacity(self.chunk.len());
+        while self.stream.capacity() == 0 {
+            if !matches!(ready!(self.stream.poll_capacity(cx)), Some(Ok(_))) {
+                return Poll::Ready(true);
+            }
+        }
+        let part = self
+            .chunk
+            .split_to(self.stream.capacity().min(self.chunk.len()));
+        self.sent += part.len() as u64;
+        let last = self.chunk.is_empty() && self.body.is_end_stream();
+        Poll::Ready(self.stream.send_data(part, last).is_err() || last)
+    }
+}

@@ -1,0 +1,71 @@
+//! HTTP/1.1 and HTTP/2 behind one interface. The parsing is hyper's and h2's.
+//!
+//! Nothing here spawns a task or reads a clock: a connection's task polls all of it.
+
+pub(crate) mod http1;
+#[cfg(feature = "http2")]
+pub(crate) mod http2;
+
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use http::response::Parts;
+use http_body::Frame;
+
+use crate::body::Body;
+use crate::error::{BoxError, Error, ErrorKind};
+
+/// One request on a connection. Dropping it before the end abandons the request.
+pub(crate) trait Flight {
+    /// Whether abandoning the response costs the connection.
+    const ABANDONING_CLOSES: bool;
+
+    /// Moves what bytes it can, in both directions. Call it first on every wake-up.
+    fn drive(&mut self, cx: &mut Context<'_>);
+
+    fn poll_head(&mut self, cx: &mut Context<'_>) -> Poll<Result<Parts, Fault>>;
+
+    /// Only after the head.
+    fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Error>>>;
+
+    /// The bytes of the response body that are still to come, if known.
+    fn remaining(&self) -> Option<u64>;
+
+    /// Whether the request is still going out. An origin may answer before it has read it all.
+    fn is_sending(&mut self, cx: &mut Context<'_>) -> bool;
+
+    /// Whether the origin has sent or taken any bytes since the last call. The first write does not
+    /// count, since the kernel takes that even from a dead origin.
+    fn has_moved(&mut self) -> bool;
+
+    /// Whether the request's body has nothing to send at the moment.
+    fn awaits_writer(&self) -> bool;
+}
+
+/// Why there is no response head.
+pub(crate) struct Fault {
+    pub(crate) error: Error,
+    pub(crate) fate: Fate,
+}
+
+/// What became of the request.
+pub(crate) enum Fate {
+    /// The connection was closing and the origin did not act on it. Its body, if that is intact.
+    TooLate(Option<Body>),
+    /// The origin turned down this one stream without acting on it.
+    #[cfg_attr(not(feature = "http2"), expect(dead_code))]
+    Declined,
+    /// The connection broke, before or after the origin acted.
+    Unknown,
+    /// Sending it again would not help.
+    Failed,
+}
+
+fn broken(message: &'static str, cause: impl Into<BoxError>) -> Error {
+    Error::new(ErrorKind::Transport, message).caused_by(cause)
+}
+
+/// The error of a request whose own body failed, whatever kind that body reported.
+fn request_body_failed(cause: impl Into<BoxError>) -> Error {
+    Error::new(ErrorKind::Body, "the request's body failed").caused_by(cause)
+}
