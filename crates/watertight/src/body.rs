@@ -1,5 +1,6 @@
 //! The body of a request, or of a response that is passed on.
 
+use std::any::Any;
 use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll};
@@ -7,7 +8,8 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use http_body::{Frame, SizeHint};
 use http_body_util::BodyExt;
-use http_body_util::combinators::BoxBody;
+use http_body_util::combinators::UnsyncBoxBody;
+use parking_lot::Mutex;
 
 use crate::error::{BoxError, Error, ErrorKind};
 
@@ -18,24 +20,51 @@ pub struct Body(Source);
 
 enum Source {
     Buffer(Bytes),
-    Stream(BoxBody<Bytes, Error>),
+    /// The lock is never contended. It makes a `Sync` body of one that is not, such as axum's.
+    Stream(Mutex<UnsyncBoxBody<Bytes, Error>>),
 }
 
 impl Body {
-    /// Streams any [`http_body::Body`], trailers included.
-    pub fn wrap<B>(body: B) -> Self
+    /// Streams any [`http_body::Body`], trailers included. A `Body` stays as it is, and a body
+    /// that has already ended counts as buffered.
+    pub fn wrap<B>(mut body: B) -> Self
     where
-        B: http_body::Body + Send + Sync + 'static,
+        B: http_body::Body + Send + 'static,
         B::Data: Into<Bytes>,
         B::Error: Into<BoxError>,
     {
-        let body = body
-            .map_frame(|frame| frame.map_data(Into::into))
-            .map_err(|cause| match cause.into().downcast::<Error>() {
-                Ok(ours) => *ours,
-                Err(cause) => Error::new(ErrorKind::Body, "the body failed").caused_by(cause),
-            });
-        Self(Source::Stream(body.boxed()))
+        if let Some(ours) = (&mut body as &mut dyn Any).downcast_mut::<Self>() {
+            return std::mem::take(ours);
+        }
+        if body.is_end_stream() {
+            return Self::default();
+        }
+        let body = Adapted { body };
+        Self(Source::Stream(Mutex::new(body.boxed_unsync())))
+    }
+
+    /// Streams chunks as they come. Without a `Content-Length` header, HTTP/1.1 sends them chunked.
+    #[cfg(feature = "stream")]
+    pub fn wrap_stream<S>(stream: S) -> Self
+    where
+        S: futures_util::TryStream + Send + 'static,
+        S::Error: Into<BoxError>,
+        Bytes: From<S::Ok>,
+    {
+        Self::from_chunks(stream)
+    }
+
+    #[cfg(any(feature = "stream", feature = "multipart"))]
+    pub(crate) fn from_chunks<S>(stream: S) -> Self
+    where
+        S: futures_util::TryStream + Send + 'static,
+        S::Error: Into<BoxError>,
+        Bytes: From<S::Ok>,
+    {
+        use futures_util::TryStreamExt;
+
+        let frames = stream.map_ok(|chunk| Frame::data(Bytes::from(chunk)));
+        Self::wrap(http_body_util::StreamBody::new(frames))
     }
 
     /// The content, unless this is a stream.
@@ -66,21 +95,21 @@ impl http_body::Body for Body {
         match &mut self.0 {
             Source::Buffer(bytes) if bytes.is_empty() => Poll::Ready(None),
             Source::Buffer(bytes) => Poll::Ready(Some(Ok(Frame::data(std::mem::take(bytes))))),
-            Source::Stream(stream) => Pin::new(stream).poll_frame(cx),
+            Source::Stream(stream) => Pin::new(stream.get_mut()).poll_frame(cx),
         }
     }
 
     fn is_end_stream(&self) -> bool {
         match &self.0 {
             Source::Buffer(bytes) => bytes.is_empty(),
-            Source::Stream(stream) => stream.is_end_stream(),
+            Source::Stream(stream) => stream.lock().is_end_stream(),
         }
     }
 
     fn size_hint(&self) -> SizeHint {
         match &self.0 {
             Source::Buffer(bytes) => SizeHint::with_exact(bytes.len() as u64),
-            Source::Stream(stream) => stream.size_hint(),
+            Source::Stream(stream) => stream.lock().size_hint(),
         }
     }
 }
@@ -103,11 +132,57 @@ macro_rules! buffered_from {
 
 buffered_from!(Bytes, Vec<u8>, String, &'static [u8], &'static str);
 
+/// Streams the file from where it stands.
+#[cfg(feature = "stream")]
+impl From<tokio::fs::File> for Body {
+    fn from(file: tokio::fs::File) -> Self {
+        Self::wrap_stream(tokio_util::io::ReaderStream::with_capacity(file, 64 * 1024))
+    }
+}
+
 impl fmt::Debug for Body {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
             Source::Buffer(bytes) => write!(f, "Body({} bytes)", bytes.len()),
             Source::Stream(_) => f.write_str("Body(stream)"),
         }
+    }
+}
+
+pin_project_lite::pin_project! {
+    /// Another's body in our types. `BodyExt::map_frame` would lose its length.
+    struct Adapted<B> {
+        #[pin]
+        body: B,
+    }
+}
+
+impl<B> http_body::Body for Adapted<B>
+where
+    B: http_body::Body,
+    B::Data: Into<Bytes>,
+    B::Error: Into<BoxError>,
+{
+    type Data = Bytes;
+    type Error = Error;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
+        (self.project().body.poll_frame(cx))
+            .map_ok(|frame| frame.map_data(Into::into))
+            .map_err(|cause| match cause.into().downcast::<Error>() {
+                Ok(ours) => *ours,
+                Err(cause) => Error::new(ErrorKind::Body, "the body failed").caused_by(cause),
+            })
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
     }
 }

@@ -1,0 +1,186 @@
+//! What callers hold: the client, its requests and its responses.
+
+mod builder;
+mod content;
+#[cfg(feature = "cookies")]
+pub mod cookie;
+mod decompress;
+mod exchange;
+mod into_url;
+#[cfg(feature = "reqwest-middleware")]
+mod middleware;
+#[cfg(feature = "multipart")]
+pub mod multipart;
+mod network;
+pub mod redirect;
+mod request;
+mod request_builder;
+mod response;
+mod retry;
+mod service;
+mod upgrade;
+
+use std::fmt;
+use std::sync::{Arc, LazyLock};
+
+use http::Method;
+use parking_lot::Mutex;
+
+pub use builder::ClientBuilder;
+pub use into_url::IntoUrl;
+pub use request::Request;
+pub use request_builder::RequestBuilder;
+pub use response::{Response, ResponseBuilderExt};
+pub use upgrade::Upgraded;
+
+use crate::config::Config;
+use crate::error::Result;
+use crate::origin::Origin;
+use crate::pool::{Pool, Tunnel};
+use crate::stats::Stats;
+use exchange::Habits;
+use service::KnownOrigins;
+
+/// An HTTP client with a pool and a queue for each origin.
+///
+/// Make one and clone it: clones are cheap and share their pools. Every limit is per client, so
+/// a client made for each request limits nothing. Requests need a tokio runtime with its time
+/// and I/O drivers.
+///
+/// ```no_run
+/// # async fn example() -> watertight::Result<()> {
+/// use watertight::{Client, OriginConfig};
+///
+/// let client = Client::builder()
+///     .origin("http://localhost:4001", OriginConfig::new().connections(16))
+///     .build()?;
+/// let page = client.get("http://localhost:4001/").send().await?.text().await?;
+/// # Ok(()) }
+/// ```
+#[derive(Clone)]
+pub struct Client(Arc<Shared>);
+
+struct Shared {
+    pool: Pool,
+    habits: Habits,
+    config: Mutex<Config>,
+    known_origins: KnownOrigins,
+}
+
+impl Client {
+    /// A client with the default limits.
+    ///
+    /// A fault in the environment, such as missing root certificates, fails the requests that it
+    /// affects, and not this call.
+    pub fn new() -> Self {
+        Self::builder()
+            .build()
+            .expect("the defaults are valid, and the environment is judged per request")
+    }
+
+    /// Starts a client with other settings.
+    pub fn builder() -> ClientBuilder {
+        ClientBuilder::new()
+    }
+
+    /// A client with the limits of `config`.
+    pub fn from_config(config: Config) -> Result<Self> {
+        Self::builder().config(config).build()
+    }
+
+    /// Starts a `GET` request.
+    pub fn get<U: IntoUrl>(&self, url: U) -> RequestBuilder {
+        self.request(Method::GET, url)
+    }
+
+    /// Starts a `POST` request.
+    pub fn post<U: IntoUrl>(&self, url: U) -> RequestBuilder {
+        self.request(Method::POST, url)
+    }
+
+    /// Starts a `PUT` request.
+    pub fn put<U: IntoUrl>(&self, url: U) -> RequestBuilder {
+        self.request(Method::PUT, url)
+    }
+
+    /// Starts a `PATCH` request.
+    pub fn patch<U: IntoUrl>(&self, url: U) -> RequestBuilder {
+        self.request(Method::PATCH, url)
+    }
+
+    /// Starts a `DELETE` request.
+    pub fn delete<U: IntoUrl>(&self, url: U) -> RequestBuilder {
+        self.request(Method::DELETE, url)
+    }
+
+    /// Starts a `HEAD` request.
+    pub fn head<U: IntoUrl>(&self, url: U) -> RequestBuilder {
+        self.request(Method::HEAD, url)
+    }
+
+    /// Starts a request. A bad URL is reported when it is built or sent.
+    pub fn request<U: IntoUrl>(&self, method: Method, url: U) -> RequestBuilder {
+        let request = url.into_url().map(|url| Request::new(method, url));
+        RequestBuilder::new(self.clone(), request)
+    }
+
+    /// Sends a request, as [`RequestBuilder::send`] does.
+    pub fn execute(
+        &self,
+        request: Request,
+    ) -> impl Future<Output = Result<Response>> + Send + use<> {
+        exchange::run(self.clone(), Ok(request))
+    }
+
+    /// Opens a plain TCP connection to the origin's host and port, with no TLS. It waits in the
+    /// origin's queue like a request, and holds a slot until it is dropped.
+    pub async fn tunnel(&self, origin: &Origin) -> Result<Tunnel> {
+        self.0.pool.tunnel(origin).await
+    }
+
+    /// One consistent snapshot of every pool.
+    pub fn stats(&self) -> Stats {
+        self.0.pool.stats()
+    }
+
+    /// The configuration in force, with the limits and timeouts given to the builder.
+    pub fn config(&self) -> Config {
+        self.0.config.lock().clone()
+    }
+
+    /// Replaces the configuration, whole or not at all. Nothing running or queued is lost.
+    ///
+    /// The timeouts given to the builder are part of what is replaced. To keep them, start from
+    /// [`Client::config`]. Any TLS files that `config` names are read before this returns.
+    pub fn reconfigure(&self, config: Config) -> Result<()> {
+        let plan = config.plan()?;
+        let mut current = self.0.config.lock();
+        self.0.pool.reconfigure(plan)?;
+        *current = config;
+        Ok(())
+    }
+}
+
+impl Default for Client {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").finish_non_exhaustive()
+    }
+}
+
+/// Sends a `GET` request on a default client that the whole process shares.
+///
+/// ```no_run
+/// # async fn example() -> watertight::Result<()> {
+/// let page = watertight::get("http://localhost:4001/").await?.text().await?;
+/// # Ok(()) }
+/// ```
+pub async fn get<U: IntoUrl>(url: U) -> Result<Response> {
+    static SHARED: LazyLock<Client> = LazyLock::new(Client::new);
+    SHARED.get(url).send().await
+}

@@ -1,0 +1,252 @@
+//! Which redirects to follow.
+//!
+//! Each hop gives its slot back before the next is admitted by its own origin, and one `timeout`
+//! covers them all. Once a hop leaves the origin, `Authorization`, `Cookie` and every header marked
+//! as sensitive stay behind, the client's default headers included.
+
+use std::fmt;
+use std::sync::Arc;
+
+use http::header::{self, HeaderName};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
+use url::{Position, Url};
+
+use super::exchange::Habits;
+use super::request::strip_credentials;
+use super::retry::Outcome;
+use crate::body::Body;
+use crate::error::{BoxError, Error, ErrorKind, Result};
+use crate::pool::{Call, Target};
+
+/// Decides whether to follow each redirect. The default follows ten.
+pub struct Policy(Box<dyn Fn(Attempt<'_>) -> Action + Send + Sync>);
+
+impl Policy {
+    /// Follows up to `most` redirects, and fails at the next.
+    pub fn limited(most: usize) -> Self {
+        Self::custom(move |attempt| {
+            if attempt.previous.len() <= most {
+                return attempt.follow();
+            }
+            let message = format!("too many redirects: the redirect policy allows {most}");
+            Action(Err(Error::new(ErrorKind::Redirect, message)))
+        })
+    }
+
+    /// Follows none: the caller gets the redirect itself.
+    pub fn none() -> Self {
+        Self::custom(|attempt| attempt.stop())
+    }
+
+    /// Asks `decide`, which must also put an end to loops.
+    ///
+    /// ```
+    /// use watertight::redirect::Policy;
+    ///
+    /// let same_host = Policy::custom(|attempt| {
+    ///     if attempt.url().host() == attempt.previous()[0].host() {
+    ///         Policy::default().redirect(attempt)
+    ///     } else {
+    ///         attempt.stop()
+    ///     }
+    /// });
+    /// ```
+    pub fn custom<T>(decide: T) -> Self
+    where
+        T: Fn(Attempt<'_>) -> Action + Send + Sync + 'static,
+    {
+        Self(Box::new(decide))
+    }
+
+    /// This policy's decision, for use inside a custom one.
+    pub fn redirect(&self, attempt: Attempt<'_>) -> Action {
+        (self.0)(attempt)
+    }
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self::limited(10)
+    }
+}
+
+impl fmt::Debug for Policy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Policy").finish_non_exhaustive()
+    }
+}
+
+/// A redirect that could be followed.
+#[derive(Debug)]
+pub struct Attempt<'a> {
+    status: StatusCode,
+    next: &'a Url,
+    previous: &'a [Url],
+}
+
+impl Attempt<'_> {
+    /// The redirect's status.
+    pub fn status(&self) -> StatusCode {
+        self.status
+    }
+
+    /// Where it leads.
+    pub fn url(&self) -> &Url {
+        self.next
+    }
+
+    /// The URLs called so far, starting with the request's own.
+    pub fn previous(&self) -> &[Url] {
+        self.previous
+    }
+
+    /// Follows it.
+    pub fn follow(self) -> Action {
+        Action(Ok(true))
+    }
+
+    /// Returns the redirect itself to the caller.
+    pub fn stop(self) -> Action {
+        Action(Ok(false))
+    }
+
+    /// Fails the call, with `cause` as the error's source.
+    pub fn error<E: Into<BoxError>>(self, cause: E) -> Action {
+        let error = Error::new(ErrorKind::Redirect, "the redirect policy ended the call");
+        Action(Err(error.caused_by(cause)))
+    }
+}
+
+/// A policy's decision, made by one of the methods of [`Attempt`].
+#[derive(Debug)]
+pub struct Action(Result<bool>);
+
+/// The hops that one call has made.
+#[derive(Default)]
+pub(super) struct Trail {
+    visited: Vec<Url>,
+    left_origin: bool,
+}
+
+impl Trail {
+    /// If the answer is a redirect to follow, aims the call at the next hop and returns true.
+    pub(super) fn advance(&mut self, habits: &Habits, outcome: &mut Outcome) -> Result<bool> {
+        let call = &mut outcome.call;
+        let (Ok(answer), Target::Url(current)) = (&outcome.result, &call.target) else {
+            return Ok(false);
+        };
+        let status = answer.head.status;
+        let keeps_body = match status.as_u16() {
+            301 | 302 => call.method != Method::POST,
+            303 => false,
+            307 | 308 => true,
+            _ => return Ok(false),
+        };
+        let Some(next) = location(&answer.head.headers, current) else {
+            return Ok(false);
+        };
+        if keeps_body && call.body.is_none() {
+            return Ok(false);
+        }
+
+        self.visited.push(current.clone());
+        let attempt = Attempt {
+            status,
+            next: &next,
+            previous: &self.visited,
+        };
+        if !habits.redirect.redirect(attempt).0? {
+            return Ok(false);
+        }
+        if let Some(objection) = habits.objection_to(&next) {
+            let message = format!("cannot follow a redirect: {objection}");
+            return Err(Error::new(ErrorKind::Redirect, message));
+        }
+        let to = next.origin();
+        tracing::debug!(
+            target: "watertight",
+            status = status.as_u16(),
+            to = to.ascii_serialization(),
+            "following a redirect"
+        );
+
+        if current.origin() != to {
+            self.left_origin = true;
+            remove_credentials(&mut call.headers);
+        }
+        if habits.referer {
+            match referer(current, &next) {
+                Some(value) => call.headers.insert(header::REFERER, value),
+                None => call.headers.remove(header::REFERER),
+            };
+        }
+        let mut defaults = habits.headers.clone();
+        if self.left_origin {
+            remove_credentials(Arc::make_mut(&mut defaults));
+        }
+        if !keeps_body {
+            remove_body(call);
+        }
+        call.fallback_headers = Some(habits.with_cookies(defaults, &next));
+        call.target = Target::Url(next);
+        call.is_retry = false;
+        Ok(true)
+    }
+}
+
+fn location(headers: &HeaderMap, base: &Url) -> Option<Url> {
+    let text = str::from_utf8(headers.get(header::LOCATION)?.as_bytes()).ok()?;
+    let mut url = base.join(text).ok()?;
+    strip_credentials(&mut url);
+    Some(url)
+}
+
+/// Removes what was meant for one origin only.
+fn remove_credentials(headers: &mut HeaderMap) {
+    let sensitive: Vec<HeaderName> = headers
+        .iter()
+        .filter(|(_, value)| value.is_sensitive())
+        .map(|(name, _)| name.clone())
+        .collect();
+    let known = [
+        header::AUTHORIZATION,
+        header::COOKIE,
+        header::HOST,
+        header::PROXY_AUTHORIZATION,
+    ];
+    for name in sensitive.into_iter().chain(known) {
+        headers.remove(name);
+    }
+}
+
+fn remove_body(call: &mut Call) {
+    if !matches!(call.method, Method::GET | Method::HEAD) {
+        call.method = Method::GET;
+        call.idempotent = true;
+    }
+    call.body = Some(Body::default());
+    for name in [
+        header::CONTENT_ENCODING,
+        header::CONTENT_LANGUAGE,
+        header::CONTENT_LENGTH,
+        header::CONTENT_LOCATION,
+        header::CONTENT_TYPE,
+        header::EXPECT,
+        header::TRANSFER_ENCODING,
+    ] {
+        call.headers.remove(name);
+    }
+}
+
+/// As browsers do: another origin learns no path or query, and plain HTTP learns nothing of HTTPS.
+fn referer(from: &Url, to: &Url) -> Option<HeaderValue> {
+    if from.scheme() == "https" && to.scheme() == "http" {
+        return None;
+    }
+    let text = if from.origin() == to.origin() {
+        from[..Position::AfterQuery].to_owned()
+    } else {
+        format!("{}/", &from[..Position::BeforePath])
+    };
+    text.try_into().ok()
+}

@@ -1,0 +1,228 @@
+//! A request that is ready to send.
+
+use std::fmt;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::header::{AUTHORIZATION, HeaderName};
+use http::{HeaderMap, HeaderValue, Method, Version};
+use percent_encoding::percent_decode_str;
+use url::Url;
+
+use super::into_url::sealed::Sealed;
+use crate::body::Body;
+use crate::error::{Error, ErrorKind, Result};
+
+/// A `HeaderMap` panics when it outgrows its limit, so room must be left for the client's own.
+const MOST_HEADERS: usize = 4_096;
+
+/// A request for [`Client::execute`](super::Client::execute).
+pub struct Request {
+    pub(super) method: Method,
+    pub(super) url: Url,
+    pub(super) headers: HeaderMap,
+    pub(super) body: Option<Body>,
+    pub(super) timeout: Option<Duration>,
+    pub(super) version: Version,
+    /// `None` leaves it to the method.
+    pub(super) idempotent: Option<bool>,
+}
+
+impl Request {
+    /// A request with no headers and no body.
+    pub fn new(method: Method, url: Url) -> Self {
+        Self {
+            method,
+            url,
+            headers: HeaderMap::new(),
+            body: None,
+            timeout: None,
+            version: Version::default(),
+            idempotent: None,
+        }
+    }
+
+    /// The method.
+    pub fn method(&self) -> &Method {
+        &self.method
+    }
+
+    /// The method, for editing.
+    pub fn method_mut(&mut self) -> &mut Method {
+        &mut self.method
+    }
+
+    /// The URL.
+    pub fn url(&self) -> &Url {
+        &self.url
+    }
+
+    /// The URL, for editing.
+    pub fn url_mut(&mut self) -> &mut Url {
+        &mut self.url
+    }
+
+    /// The headers, without the client's defaults.
+    pub fn headers(&self) -> &HeaderMap {
+        &self.headers
+    }
+
+    /// The headers, for editing.
+    pub fn headers_mut(&mut self) -> &mut HeaderMap {
+        &mut self.headers
+    }
+
+    /// The body.
+    pub fn body(&self) -> Option<&Body> {
+        self.body.as_ref()
+    }
+
+    /// The body, for editing.
+    pub fn body_mut(&mut self) -> &mut Option<Body> {
+        &mut self.body
+    }
+
+    /// The limit on the whole call, if this request has its own.
+    pub fn timeout(&self) -> Option<&Duration> {
+        self.timeout.as_ref()
+    }
+
+    /// The limit on the whole call, for editing.
+    pub fn timeout_mut(&mut self) -> &mut Option<Duration> {
+        &mut self.timeout
+    }
+
+    /// The version noted by [`RequestBuilder::version`](super::RequestBuilder::version).
+    pub fn version(&self) -> Version {
+        self.version
+    }
+
+    /// The noted version, for editing.
+    pub fn version_mut(&mut self) -> &mut Version {
+        &mut self.version
+    }
+
+    /// A copy, unless the body is a stream.
+    pub fn try_clone(&self) -> Option<Self> {
+        let body = match &self.body {
+            Some(body) => Some(body.try_clone()?),
+            None => None,
+        };
+        Some(Self {
+            method: self.method.clone(),
+            url: self.url.clone(),
+            headers: self.headers.clone(),
+            body,
+            ..*self
+        })
+    }
+
+    /// Sets a header that the request does not have yet.
+    pub(super) fn suggest(&mut self, name: HeaderName, value: HeaderValue) -> Result<()> {
+        check_count(&self.headers)?;
+        self.headers.entry(name).or_insert(value);
+        Ok(())
+    }
+
+    /// Moves a user name and password from the URL to `Authorization`, unless that is set.
+    pub(super) fn lift_credentials(&mut self) -> Result<()> {
+        let (user, password) = (self.url.username(), self.url.password());
+        if user.is_empty() && password.is_none() {
+            return Ok(());
+        }
+        let pair = format!("{user}:{}", password.unwrap_or_default());
+        let value = basic_credentials(&percent_decode_str(&pair).collect::<Vec<u8>>())?;
+        strip_credentials(&mut self.url);
+        self.suggest(AUTHORIZATION, value)
+    }
+}
+
+impl<T: Into<Body>> TryFrom<http::Request<T>> for Request {
+    type Error = Error;
+
+    fn try_from(request: http::Request<T>) -> Result<Self> {
+        let (head, body) = request.into_parts();
+        Ok(Self {
+            headers: head.headers,
+            body: Some(body.into()),
+            version: head.version,
+            ..Self::new(head.method, head.uri.to_string().into_url()?)
+        })
+    }
+}
+
+impl TryFrom<Request> for http::Request<Body> {
+    type Error = Error;
+
+    fn try_from(request: Request) -> Result<Self> {
+        let mut converted = http::Request::builder()
+            .method(request.method)
+            .version(request.version)
+            .uri(request.url.as_str())
+            .body(request.body.unwrap_or_default())
+            .map_err(|cause| {
+                Error::new(ErrorKind::Builder, "the URL is not a valid URI").caused_by(cause)
+            })?;
+        *converted.headers_mut() = request.headers;
+        Ok(converted)
+    }
+}
+
+/// Shows neither the URL's credentials nor its query.
+impl fmt::Debug for Request {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Request")
+            .field("method", &self.method)
+            .field("origin", &self.url.origin().ascii_serialization())
+            .field("path", &self.url.path())
+            .field("headers", &self.headers)
+            .finish_non_exhaustive()
+    }
+}
+
+pub(super) fn check_count(headers: &HeaderMap) -> Result<()> {
+    if headers.len() <= MOST_HEADERS {
+        return Ok(());
+    }
+    let message = format!("a request may have {MOST_HEADERS} headers at most");
+    Err(Error::new(ErrorKind::Builder, message))
+}
+
+/// Each name in `source` replaces that name in `headers`, with all its values.
+pub(super) fn replace_headers(headers: &mut HeaderMap, source: HeaderMap) -> Result<()> {
+    check_count(headers)?;
+    check_count(&source)?;
+    if headers.is_empty() {
+        *headers = source;
+    } else {
+        headers.extend(source);
+    }
+    Ok(())
+}
+
+pub(super) fn invalid_header(cause: impl Into<http::Error>) -> Error {
+    let cause = cause.into();
+    Error::new(
+        ErrorKind::Builder,
+        format!("a header is not valid ({cause})"),
+    )
+    .caused_by(cause)
+}
+
+/// `pair` is `user:password`.
+pub(super) fn basic_credentials(pair: &[u8]) -> Result<HeaderValue> {
+    secret(format!("Basic {}", BASE64_STANDARD.encode(pair)))
+}
+
+/// A header value that `Debug` hides and that stays behind on a redirect to another origin.
+pub(super) fn secret(text: String) -> Result<HeaderValue> {
+    let mut value = HeaderValue::try_from(text).map_err(invalid_header)?;
+    value.set_sensitive(true);
+    Ok(value)
+}
+
+pub(super) fn strip_credentials(url: &mut Url) {
+    // These fail only for a URL that cannot hold credentials.
+    let _ = url.set_username("");
+    let _ = url.set_password(None);
+}

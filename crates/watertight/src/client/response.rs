@@ -1,0 +1,315 @@
+//! A response whose head has arrived.
+
+use std::fmt;
+use std::future::poll_fn;
+use std::net::SocketAddr;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Extensions, HeaderMap, StatusCode, Version};
+use http_body::Body as _;
+use hyper::upgrade::OnUpgrade;
+use url::Url;
+
+use super::Upgraded;
+use super::content::{Answer, Content};
+use super::exchange::locate;
+use crate::body::Body;
+use crate::error::{Error, ErrorKind, Result};
+use crate::pool::Timing;
+
+/// The most memory set aside on the word of `Content-Length` alone.
+const TRUSTED_LENGTH: u64 = 4 * 1024 * 1024;
+
+/// A response whose body may still be arriving.
+///
+/// It holds one of its origin's slots until the body has arrived, fails or is dropped. While other
+/// requests wait, up to 256 KiB are read ahead, so only a larger unread body keeps its slot.
+pub struct Response {
+    answer: Answer,
+    url: Url,
+    attempts: u32,
+    max_body: Option<u64>,
+    trailers: Option<Box<HeaderMap>>,
+}
+
+impl Response {
+    pub(super) fn new(answer: Answer, url: Url, attempts: u32, max_body: Option<u64>) -> Self {
+        Self {
+            answer,
+            url,
+            attempts,
+            max_body,
+            trailers: None,
+        }
+    }
+
+    /// The status.
+    pub fn status(&self) -> StatusCode {
+        self.answer.head.status
+    }
+
+    /// The version of HTTP that carried it.
+    pub fn version(&self) -> Version {
+        self.answer.head.version
+    }
+
+    /// The headers. Decompression removes `Content-Encoding` and `Content-Length`.
+    pub fn headers(&self) -> &HeaderMap {
+        &self.answer.head.headers
+    }
+
+    /// The headers, for editing.
+    pub fn headers_mut(&mut self) -> &mut HeaderMap {
+        &mut self.answer.head.headers
+    }
+
+    /// The trailers, once [`chunk`](Self::chunk) has reached the end of a body that has any.
+    pub fn trailers(&self) -> Option<&HeaderMap> {
+        self.trailers.as_deref()
+    }
+
+    /// The length of the unread body, if it is known. It is not known while decompressing, and
+    /// it is zero for `HEAD`, whatever the header says.
+    pub fn content_length(&self) -> Option<u64> {
+        self.answer.content.size_hint().exact()
+    }
+
+    /// The well-formed cookies that it sets.
+    #[cfg(feature = "cookies")]
+    pub fn cookies(&self) -> impl Iterator<Item = super::cookie::Cookie<'_>> {
+        let values = self.headers().get_all(http::header::SET_COOKIE);
+        values.into_iter().filter_map(super::cookie::Cookie::parse)
+    }
+
+    /// The URL that answered, after any redirects.
+    pub fn url(&self) -> &Url {
+        &self.url
+    }
+
+    /// The address that the connection goes to: the proxy's, if there is one.
+    pub fn remote_addr(&self) -> Option<SocketAddr> {
+        self.answer.remote_addr
+    }
+
+    /// The extensions.
+    pub fn extensions(&self) -> &Extensions {
+        &self.answer.head.extensions
+    }
+
+    /// The extensions, for editing.
+    pub fn extensions_mut(&mut self) -> &mut Extensions {
+        &mut self.answer.head.extensions
+    }
+
+    /// How long the attempt that got this response waited for a slot.
+    pub fn queue_wait(&self) -> Duration {
+        self.answer.timing.queue_wait
+    }
+
+    /// How long its connection took to dial, unless the connection was reused.
+    pub fn connect_time(&self) -> Option<Duration> {
+        self.answer.timing.connect_time
+    }
+
+    /// Whether its connection had carried a request before.
+    pub fn connection_reused(&self) -> bool {
+        self.connect_time().is_none()
+    }
+
+    /// One, plus the retries that `retry` made. Redirects do not count.
+    pub fn attempts(&self) -> u32 {
+        self.attempts
+    }
+
+    /// Turns a 4xx or 5xx status into an error.
+    pub fn error_for_status(self) -> Result<Self> {
+        self.error_for_status_ref()?;
+        Ok(self)
+    }
+
+    /// Turns a 4xx or 5xx status into an error, and leaves the body to be read.
+    pub fn error_for_status_ref(&self) -> Result<&Self> {
+        let status = self.status();
+        if !status.is_client_error() && !status.is_server_error() {
+            return Ok(self);
+        }
+        let error = Error::new(ErrorKind::Status, format!("the origin answered {status}"));
+        Err(self.blame(error.with_status(status)))
+    }
+
+    /// The whole body, up to the origin's `max_body`.
+    #[allow(clippy::manual_async_fn)] // An `async fn` would hold `self` twice.
+    pub fn bytes(mut self) -> impl Future<Output = Result<Bytes>> + Send {
+        async move {
+            let expected = self.answer.content.size_hint().lower();
+            self.check_length(expected)?;
+            let Some(first) = self.chunk().await? else {
+                return Ok(Bytes::new());
+            };
+            self.check_length(first.len() as u64)?;
+            let Some(mut next) = self.chunk().await? else {
+                return Ok(first);
+            };
+            let mut whole = Vec::with_capacity(expected.min(TRUSTED_LENGTH) as usize);
+            whole.extend_from_slice(&first);
+            drop(first);
+            loop {
+                self.check_length(whole.len() as u64 + next.len() as u64)?;
+                whole.extend_from_slice(&next);
+                // The connection can reuse its buffer only once no chunk points into it.
+                drop(next);
+                match self.chunk().await? {
+                    Some(chunk) => next = chunk,
+                    None => return Ok(whole.into()),
+                }
+            }
+        }
+    }
+
+    /// The whole body as text, with U+FFFD for what cannot be decoded. With the `charset` feature
+    /// a byte order mark or `Content-Type` chooses the encoding; otherwise it is UTF-8.
+    pub async fn text(self) -> Result<String> {
+        #[cfg(feature = "charset")]
+        return self.text_with_charset("utf-8").await;
+        #[cfg(not(feature = "charset"))]
+        Ok(String::from_utf8_lossy(without_bom(&self.bytes().await?)).into_owned())
+    }
+
+    /// As [`text`](Self::text), with the encoding to use when the response names none.
+    #[cfg(feature = "charset")]
+    pub async fn text_with_charset(self, default_encoding: &str) -> Result<String> {
+        use encoding_rs::{Encoding, UTF_8};
+
+        let kind = self.headers().get(http::header::CONTENT_TYPE);
+        let kind = kind.and_then(|value| value.to_str().ok()?.parse::<mime::Mime>().ok());
+        let named = kind.as_ref().and_then(|kind| kind.get_param(mime::CHARSET));
+        let label = named.map_or(default_encoding, |name| name.as_str());
+        let encoding = Encoding::for_label(label.as_bytes()).unwrap_or(UTF_8);
+        Ok(encoding.decode(&self.bytes().await?).0.into_owned())
+    }
+
+    /// The whole body, deserialized from JSON.
+    #[cfg(feature = "json")]
+    pub async fn json<T: serde::de::DeserializeOwned>(self) -> Result<T> {
+        let url = self.url.clone();
+        serde_json::from_slice(without_bom(&self.bytes().await?)).map_err(|cause| {
+            let error = Error::new(ErrorKind::Decode, "the response is not the expected JSON");
+            locate(error.caused_by(cause).sent_if(true), &url)
+        })
+    }
+
+    /// The next piece of the body, or `None` at its end. `max_body` does not apply.
+    pub async fn chunk(&mut self) -> Result<Option<Bytes>> {
+        poll_fn(|cx| self.poll_chunk(cx)).await.transpose()
+    }
+
+    /// The body as a stream of pieces. `max_body` does not apply.
+    #[cfg(feature = "stream")]
+    pub fn bytes_stream(mut self) -> impl futures_util::Stream<Item = Result<Bytes>> {
+        futures_util::stream::poll_fn(move |cx| self.poll_chunk(cx))
+    }
+
+    /// Takes over the connection after `101 Switching Protocols`.
+    pub async fn upgrade(mut self) -> Result<Upgraded> {
+        let error = match self.extensions_mut().remove::<OnUpgrade>() {
+            Some(upgrade) => match upgrade.await {
+                Ok(socket) => return Ok(socket.into()),
+                Err(cause) => Error::new(ErrorKind::Upgrade, "the upgrade failed").caused_by(cause),
+            },
+            None => {
+                let message = format!("the origin answered {} and not 101", self.status());
+                Error::new(ErrorKind::Upgrade, message)
+            }
+        };
+        Err(self.blame(error))
+    }
+
+    fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Bytes>>> {
+        while let Some(frame) = ready!(Pin::new(&mut self.answer.content).poll_frame(cx)) {
+            match frame.map_err(|error| self.blame(error))?.into_data() {
+                Ok(data) => return Poll::Ready(Some(Ok(data))),
+                Err(frame) => self.trailers = frame.into_trailers().ok().map(Box::new),
+            }
+        }
+        Poll::Ready(None)
+    }
+
+    fn check_length(&self, length: u64) -> Result<()> {
+        match self.max_body {
+            Some(limit) if length > limit => {
+                let message = format!("the response is larger than max_body ({limit} bytes)");
+                Err(self.blame(Error::new(ErrorKind::BodyTooLarge, message).in_body()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn blame(&self, error: Error) -> Error {
+        locate(error.sent_if(true), &self.url)
+    }
+}
+
+#[cfg(any(feature = "json", not(feature = "charset")))]
+fn without_bom(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
+}
+
+/// Does not show the URL's query.
+impl fmt::Debug for Response {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Response")
+            .field("url", &&self.url[..url::Position::AfterPath])
+            .field("status", &self.status())
+            .field("headers", self.headers())
+            .finish_non_exhaustive()
+    }
+}
+
+/// Streams a response as the body of another request.
+impl From<Response> for Body {
+    fn from(response: Response) -> Self {
+        response.answer.content.into()
+    }
+}
+
+impl From<Response> for http::Response<Body> {
+    fn from(response: Response) -> Self {
+        Self::from_parts(response.answer.head, response.answer.content.into())
+    }
+}
+
+/// Makes a response without a call, for tests and caches. [`ResponseBuilderExt`] sets its URL.
+impl<T: Into<Body>> From<http::Response<T>> for Response {
+    fn from(response: http::Response<T>) -> Self {
+        let (mut head, body) = response.into_parts();
+        let url = match head.extensions.remove() {
+            Some(GivenUrl(url)) => url,
+            None => Url::parse("http://unknown.invalid/").expect("a valid URL"),
+        };
+        let answer = Answer {
+            head,
+            content: Content::Other(body.into()),
+            timing: Timing::default(),
+            remote_addr: None,
+        };
+        Self::new(answer, url, 1, None)
+    }
+}
+
+/// Gives a URL to an [`http::Response`] that will become a [`Response`].
+pub trait ResponseBuilderExt {
+    /// Sets what [`Response::url`] will return.
+    fn url(self, url: Url) -> Self;
+}
+
+#[derive(Clone)]
+struct GivenUrl(Url);
+
+impl ResponseBuilderExt for http::response::Builder {
+    fn url(self, url: Url) -> Self {
+        self.extension(GivenUrl(url))
+    }
+}
