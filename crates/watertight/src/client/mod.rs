@@ -138,6 +138,13 @@ impl Client {
         self.0.pool.tunnel(origin).await
     }
 
+    /// Fails the newest request of the longest queue as `queue_full`, unsent, and returns whether
+    /// there was one. It is for a server whose waiting callers use up something of its own, such
+    /// as file descriptors.
+    pub fn shed(&self) -> bool {
+        self.0.pool.shed()
+    }
+
     /// One consistent snapshot of every pool.
     pub fn stats(&self) -> Stats {
         self.0.pool.stats()

@@ -127,10 +127,6 @@ impl Config {
         &self.sidecar
     }
 
-    pub(crate) fn defaults_mut(&mut self) -> &mut OriginConfig {
-        &mut self.defaults
-    }
-
     fn add_section(&mut self, spelling: &str, config: OriginConfig) -> Result<(), Mistake> {
         let origin = spelling.parse::<Origin>().map_err(Mistake::new)?;
         let section = self.origins.entry(origin).or_insert_with(|| Section {
