@@ -1,6 +1,8 @@
 //! The `watertight` binary: one module for each subcommand.
 
+mod admin;
 mod check;
+mod stats;
 
 use std::process::ExitCode;
 
@@ -18,11 +20,14 @@ struct Cli {
 enum Command {
     /// Check a configuration file, and print the limits in force
     Check(check::Args),
+    /// Show a running sidecar's pools
+    Stats(stats::Args),
 }
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Check(args) => check::run(&args),
+        Command::Stats(args) => stats::run(&args),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("watertight: {error:#}");

@@ -1,0 +1,242 @@
+//! The stats in Prometheus's text format.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, NoLabelSet, prometheus_text};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::metrics::counter::ConstCounter;
+use prometheus_client::registry::Registry;
+use watertight::stats::{BreakerState, Histogram, OriginStats, TotalStats};
+
+pub(super) use prometheus_text::CONTENT_TYPE;
+
+/// The metrics of the whole client, and of each value of the `origin` label.
+pub(super) fn encode(
+    total: TotalStats,
+    origins: Vec<(String, Series)>,
+) -> Result<String, fmt::Error> {
+    let mut registry = Registry::with_prefix("watertight");
+    registry.register_collector(Box::new(Scrape { total, origins }));
+    let mut text = String::new();
+    prometheus_text::encode(&mut text, &registry)?;
+    Ok(text)
+}
+
+/// A name, its help, and how to read its value.
+type Metric<Read> = (&'static str, &'static str, Read);
+type Figure<T> = Metric<fn(&OriginStats) -> T>;
+type Part<T> = Metric<fn(&OriginStats) -> &T>;
+type Total = Metric<fn(&TotalStats) -> usize>;
+
+#[rustfmt::skip]
+const TOTALS: &[Total] = &[
+    ("sockets", "Sockets in any state, all origins together.", |t| t.sockets),
+    ("sockets_limit", "The setting total_connections.", |t| t.limit),
+    ("spare_slots", "Slots that no origin has reserved.", |t| t.spare),
+    ("spare_slots_busy", "Slots of the spare that are held.", |t| t.spare_busy),
+];
+
+#[rustfmt::skip]
+const GAUGES: &[Figure<usize>] = &[
+    ("connected", "Established connections.", |o| o.connected),
+    ("free", "Established connections with no request on them.", |o| o.free),
+    ("connecting", "Dials under way.", |o| o.connecting),
+    ("running", "Requests sent whose response has not ended.", |o| o.running),
+    ("queued", "Requests waiting for a slot.", |o| o.queued),
+    ("pending", "Requests not yet sent, with a slot or without.", |o| o.pending),
+    ("borrowed", "Slots in use beyond the origin's own.", |o| o.borrowed),
+    ("lent", "Reserved slots that other origins have on loan.", |o| o.lent),
+    ("unread", "Responses that wait for their caller to read on.", |o| o.unread),
+    ("backing_off", "Calls that wait for their next attempt.", |o| o.backing_off),
+    ("throttling", "1 while a rate or dial pacing holds the queue back.", |o| o.throttled.into()),
+    ("breaker_open", "1 while the breaker is open.", |o| (o.breaker == Some(BreakerState::Open)).into()),
+    ("breaker_half_open", "1 while the breaker allows only a probe.", |o| (o.breaker == Some(BreakerState::HalfOpen)).into()),
+    ("connections_limit", "The setting connections.", |o| o.limits.connections),
+    ("borrow_limit", "The setting borrow.", |o| o.limits.borrow),
+    ("in_flight_limit", "The setting in_flight.", |o| o.limits.in_flight),
+    ("queue_limit", "The setting queue.", |o| o.limits.queue),
+];
+
+#[rustfmt::skip]
+const COUNTERS: &[Figure<u64>] = &[
+    ("requests", "Requests that arrived. Each retry is one.", |o| o.counters.requests),
+    ("responses", "Response heads.", |o| o.counters.responses),
+    ("server_errors", "Responses with a 5xx status.", |o| o.counters.server_errors),
+    ("cancelled", "Requests that their caller dropped.", |o| o.counters.cancelled),
+    ("dials", "Dials started.", |o| o.counters.dials),
+    ("recalled", "Loans taken back while a request ran on them.", |o| o.counters.recalled),
+    ("throttled", "Requests that waited for the origin's rate.", |o| o.counters.throttled),
+    ("retries", "Retries granted.", |o| o.counters.retries),
+    ("retries_refused", "Retries denied.", |o| o.counters.retries_refused),
+    ("breaker_opened", "Times that the breaker opened.", |o| o.counters.breaker_opened),
+];
+
+#[rustfmt::skip]
+const COUNTERS_BY_KIND: &[Part<BTreeMap<String, u64>>] = &[
+    ("failures", "Requests that failed.", |o| &o.counters.failures),
+    ("refusals", "Requests that Watertight's own limits turned away.", |o| &o.counters.refusals),
+];
+
+#[rustfmt::skip]
+const HISTOGRAMS: &[Part<Histogram>] = &[
+    ("queue_wait_seconds", "From a request's arrival until it has a slot.", |o| &o.queue_wait),
+    ("latency_seconds", "From sending a request until its response head.", |o| &o.latency),
+];
+
+/// The values of one origin, or the sum of several, in the order of the tables above.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Series {
+    name: Option<String>,
+    oldest_running: f64,
+    gauges: [usize; GAUGES.len()],
+    counters: [u64; COUNTERS.len()],
+    by_kind: [BTreeMap<String, u64>; COUNTERS_BY_KIND.len()],
+    histograms: [Distribution; HISTOGRAMS.len()],
+}
+
+impl Series {
+    pub(super) fn of(stats: &OriginStats) -> Self {
+        let mut series = Self {
+            name: stats.name.clone(),
+            ..Self::default()
+        };
+        series.add(stats);
+        series
+    }
+
+    pub(super) fn add(&mut self, stats: &OriginStats) {
+        let age = stats.oldest_running_seconds.unwrap_or(0.0);
+        self.oldest_running = self.oldest_running.max(age);
+        for (sum, (.., read)) in self.gauges.iter_mut().zip(GAUGES) {
+            // Limits come from the configuration, and may be huge. Gauges are signed.
+            *sum = sum.saturating_add(read(stats)).min(isize::MAX as usize);
+        }
+        self.add_counts(stats);
+    }
+
+    /// Adds only what never falls: counters and histograms.
+    pub(super) fn add_counts(&mut self, stats: &OriginStats) {
+        for (sum, (.., read)) in self.counters.iter_mut().zip(COUNTERS) {
+            *sum += read(stats);
+        }
+        for (sums, (.., read)) in self.by_kind.iter_mut().zip(COUNTERS_BY_KIND) {
+            for (kind, count) in read(stats) {
+                *sums.entry(kind.clone()).or_default() += count;
+            }
+        }
+        for (sum, (.., read)) in self.histograms.iter_mut().zip(HISTOGRAMS) {
+            sum.add(read(stats));
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+struct Distribution {
+    sum: f64,
+    count: u64,
+    buckets: Vec<(f64, u64)>,
+}
+
+impl Default for Distribution {
+    fn default() -> Self {
+        let empty = Histogram::default();
+        let buckets = empty.buckets().map(|(bound, _)| (bound.as_secs_f64(), 0));
+        Self {
+            sum: 0.0,
+            count: 0,
+            buckets: buckets.collect(),
+        }
+    }
+}
+
+impl Distribution {
+    fn add(&mut self, histogram: &Histogram) {
+        self.sum += histogram.sum().as_secs_f64();
+        self.count += histogram.count();
+        for ((_, sum), (_, count)) in self.buckets.iter_mut().zip(histogram.buckets()) {
+            *sum += count;
+        }
+    }
+}
+
+#[derive(Debug)]
+struct Scrape {
+    total: TotalStats,
+    origins: Vec<(String, Series)>,
+}
+
+impl Collector for Scrape {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        for (name, help, read) in TOTALS {
+            let mut metric = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
+            metric.encode_gauge(&read(&self.total))?;
+        }
+
+        let origins: Vec<_> = self
+            .origins
+            .iter()
+            .map(|(origin, series)| {
+                let name = series.name.as_deref().map(|name| ("name", name));
+                let labels: Vec<_> = [("origin", origin.as_str())]
+                    .into_iter()
+                    .chain(name)
+                    .collect();
+                (labels, series)
+            })
+            .collect();
+
+        for (index, (name, help, _)) in GAUGES.iter().enumerate() {
+            let mut metric = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
+            for (labels, series) in &origins {
+                metric
+                    .encode_family(labels)?
+                    .encode_gauge(&series.gauges[index])?;
+            }
+        }
+
+        let (name, help) = (
+            "oldest_running_seconds",
+            "The age of the oldest running request.",
+        );
+        let mut metric = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
+        for (labels, series) in &origins {
+            metric
+                .encode_family(labels)?
+                .encode_gauge(&series.oldest_running)?;
+        }
+
+        for (index, (name, help, _)) in COUNTERS.iter().enumerate() {
+            let mut metric = encoder.encode_descriptor(name, help, None, MetricType::Counter)?;
+            for (labels, series) in &origins {
+                ConstCounter::new(series.counters[index]).encode(metric.encode_family(labels)?)?;
+            }
+        }
+
+        for (index, (name, help, _)) in COUNTERS_BY_KIND.iter().enumerate() {
+            let mut metric = encoder.encode_descriptor(name, help, None, MetricType::Counter)?;
+            for (labels, series) in &origins {
+                for (kind, &count) in &series.by_kind[index] {
+                    let labels = (labels.as_slice(), [("kind", kind.as_str())]);
+                    ConstCounter::new(count).encode(metric.encode_family(&labels)?)?;
+                }
+            }
+        }
+
+        for (index, (name, help, _)) in HISTOGRAMS.iter().enumerate() {
+            let mut metric = encoder.encode_descriptor(name, help, None, MetricType::Histogram)?;
+            for (labels, series) in &origins {
+                let Distribution {
+                    sum,
+                    count,
+                    buckets,
+                } = &series.histograms[index];
+                metric
+                    .encode_family(labels)?
+                    .encode_histogram::<NoLabelSet>(*sum, *count, buckets, None)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,140 @@
+//! The admin pages: stats, metrics, health and the dashboard. All of them only read.
+
+mod labels;
+mod metrics;
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::uri::Authority;
+use http::{HeaderValue, Method, Request, Response, StatusCode, header};
+use http_body_util::Full;
+use parking_lot::Mutex;
+use watertight::Client;
+
+use labels::Labels;
+
+/// Answers the requests that reach the admin address.
+#[derive(Clone)]
+pub(crate) struct Pages {
+    client: Client,
+    on_loopback: bool,
+    labels: Arc<Mutex<Labels>>,
+}
+
+/// The pages about `client`, for a listener that is bound to `bound`.
+pub(crate) fn router(client: Client, bound: SocketAddr) -> Pages {
+    Pages {
+        client,
+        on_loopback: is_loopback(bound.ip()),
+        labels: Arc::default(),
+    }
+}
+
+impl Pages {
+    /// The answer to `request`. For HEAD it is hyper that leaves the body out.
+    pub(crate) fn answer<B>(&self, request: &Request<B>) -> Response<Full<Bytes>> {
+        if self.on_loopback && !names_loopback(request) {
+            let why =
+                "on loopback, the admin pages answer only to localhost or a loopback address\n";
+            return page(StatusCode::FORBIDDEN, TEXT, why);
+        }
+        if !matches!(*request.method(), Method::GET | Method::HEAD) {
+            let why = "the admin pages are read-only\n";
+            let mut response = page(StatusCode::METHOD_NOT_ALLOWED, TEXT, why);
+            let allowed = HeaderValue::from_static("GET, HEAD");
+            response.headers_mut().insert(header::ALLOW, allowed);
+            return response;
+        }
+        self.get(request.uri().path().trim_end_matches('/'))
+            .unwrap_or_else(|error| {
+                page(
+                    StatusCode::INTERNAL_SERVER_ERROR,
+                    TEXT,
+                    format!("{error}\n"),
+                )
+            })
+    }
+
+    fn get(&self, path: &str) -> anyhow::Result<Response<Full<Bytes>>> {
+        let file = |text: &'static str| Bytes::from(text);
+        let (content_type, body) = match path {
+            "/health" => (TEXT, file("ok\n")),
+            "/stats" => (JSON, serde_json::to_vec(&self.client.stats())?.into()),
+            "/metrics" => (metrics::CONTENT_TYPE, self.metrics()?.into()),
+            "" => (HTML, file(include_str!("dashboard/index.html"))),
+            "/style.css" => (CSS, file(include_str!("dashboard/style.css"))),
+            "/icon.svg" => (SVG, file(include_str!("dashboard/icon.svg"))),
+            "/card.js" => (SCRIPT, file(include_str!("dashboard/card.js"))),
+            "/map.js" => (SCRIPT, file(include_str!("dashboard/map.js"))),
+            "/origin.js" => (SCRIPT, file(include_str!("dashboard/origin.js"))),
+            "/page.js" => (SCRIPT, file(include_str!("dashboard/page.js"))),
+            "/text.js" => (SCRIPT, file(include_str!("dashboard/text.js"))),
+            _ => {
+                let why =
+                    "this is the admin address; its pages are /, /stats, /metrics and /health\n";
+                return Ok(page(StatusCode::NOT_FOUND, TEXT, why));
+            }
+        };
+        Ok(page(StatusCode::OK, content_type, body))
+    }
+
+    fn metrics(&self) -> anyhow::Result<String> {
+        // The snapshot is taken under the lock, so that `labels` sees snapshots in order.
+        let mut labels = self.labels.lock();
+        let stats = self.client.stats();
+        Ok(metrics::encode(stats.total, labels.group(stats.origins))?)
+    }
+}
+
+const TEXT: &str = "text/plain; charset=utf-8";
+const JSON: &str = "application/json";
+const HTML: &str = "text/html; charset=utf-8";
+const CSS: &str = "text/css; charset=utf-8";
+const SVG: &str = "image/svg+xml";
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+
+/// Nothing inline, nothing from elsewhere, and no string may be parsed as HTML.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
+    connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'";
+
+fn page(
+    status: StatusCode,
+    content_type: &'static str,
+    body: impl Into<Bytes>,
+) -> Response<Full<Bytes>> {
+    let mut response = Response::new(Full::new(body.into()));
+    *response.status_mut() = status;
+    let headers = [
+        (header::CONTENT_TYPE, content_type),
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::CACHE_CONTROL, "no-store"),
+    ];
+    response
+        .headers_mut()
+        .extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+}
+
+/// A web page can point its own host name at 127.0.0.1 and then read from us (DNS rebinding), but
+/// it cannot choose the `Host` that its browser sends. Any port will do, since it may be forwarded.
+fn names_loopback<B>(request: &Request<B>) -> bool {
+    let local = |authority: &Authority| {
+        let host = authority.host().trim_end_matches('.');
+        host.eq_ignore_ascii_case("localhost")
+            || host.trim_matches(['[', ']']).parse().is_ok_and(is_loopback)
+    };
+    let mut hosts = request.headers().get_all(header::HOST).iter();
+    request.uri().authority().is_none_or(local)
+        && hosts.all(|host| Authority::try_from(host.as_bytes()).is_ok_and(|host| local(&host)))
+}
+
+fn is_loopback(address: IpAddr) -> bool {
+    address.to_canonical().is_loopback()
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,122 @@
+//! `watertight stats`: a running sidecar's pools, in the terminal.
+
+use std::cmp::Reverse;
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use watertight::{Client, Origin, Stats};
+
+/// How many origins `--watch` shows, so that the table fits a terminal of 24 lines.
+const WATCHED_ORIGINS: usize = 20;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The sidecar's admin address
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7481", value_parser = admin_origin)]
+    admin: Origin,
+    /// Show the stats again every second
+    #[arg(long)]
+    watch: bool,
+    /// Print JSON, one line for each snapshot
+    #[arg(long)]
+    json: bool,
+}
+
+#[tokio::main(flavor = "current_thread")]
+pub(crate) async fn run(args: &Args) -> Result<ExitCode> {
+    // Under `watertight run` the proxy variables point at the very sidecar that we ask about.
+    let client = Client::builder()
+        .no_proxy()
+        .timeout(Duration::from_secs(5))
+        .build()?;
+    let redraw = args.watch && !args.json && io::stdout().is_terminal();
+    let mut stats = Ok(fetch(&client, &args.admin).await?);
+    loop {
+        let written = match stats {
+            Ok(stats) if redraw => screen(&busiest(stats)),
+            Ok(stats) if args.json => writeln!(io::stdout(), "{}", serde_json::to_string(&stats)?),
+            Ok(stats) if args.watch => writeln!(io::stdout(), "{stats}\n"),
+            Ok(stats) => writeln!(io::stdout(), "{stats}"),
+            // A watch outlives a restart of the sidecar.
+            Err(error) if redraw => screen(&format!("{error:#}")),
+            Err(error) => writeln!(io::stderr(), "watertight: {error:#}"),
+        };
+        match written {
+            Ok(()) if args.watch => tokio::time::sleep(Duration::from_secs(1)).await,
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => return Err(error.into()),
+            _ => return Ok(ExitCode::SUCCESS),
+        }
+        stats = fetch(&client, &args.admin).await;
+    }
+}
+
+/// Takes `host:port`, or the dashboard's URL.
+fn admin_origin(text: &str) -> watertight::Result<Origin> {
+    if text.contains("://") {
+        text.parse()
+    } else {
+        format!("http://{text}").parse()
+    }
+}
+
+async fn fetch(client: &Client, admin: &Origin) -> Result<Stats> {
+    let response = client.get(format!("{admin}/stats")).send().await.with_context(|| {
+        format!("no sidecar answers at {admin}; start one with `watertight serve`, or give its admin address with --admin")
+    })?;
+    let status = response.status();
+    ensure!(
+        status.is_success(),
+        "{admin}/stats answered {status}; --admin takes the sidecar's admin address"
+    );
+    // `Stats` has a default for every field, so any JSON object would pass for one.
+    let json = serde_json::from_slice::<serde_json::Value>(&response.bytes().await?).ok();
+    json.filter(|json| json["origins"].is_object())
+        .and_then(|json| Stats::deserialize(json).ok())
+        .with_context(|| format!("{admin}/stats did not answer with Watertight's stats"))
+}
+
+/// The table of the origins with the most requests in hand.
+fn busiest(mut stats: Stats) -> String {
+    let all = stats.origins.len();
+    if all <= WATCHED_ORIGINS {
+        return stats.to_string();
+    }
+    let mut origins = Vec::from_iter(stats.origins);
+    origins.sort_by_key(|(_, origin)| Reverse((origin.size, origin.counters.requests)));
+    stats.origins = origins.into_iter().take(WATCHED_ORIGINS).collect();
+    format!(
+        "{stats}\nthe busiest {WATCHED_ORIGINS} of {all} origins; without --watch, all are shown"
+    )
+}
+
+/// Writes over the last screen rather than clearing it first, which would flicker.
+fn screen(text: &str) -> io::Result<()> {
+    let text = text.replace('\n', "\x1b[K\n");
+    let mut stdout = io::stdout();
+    write!(stdout, "\x1b[H{text}\x1b[K\n\x1b[J")?;
+    stdout.flush()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn watch_keeps_the_busiest_origins() {
+        let mut stats = Stats::default();
+        for n in 0..1_000 {
+            stats
+                .origins
+                .entry(format!("http://host-{n}.test"))
+                .or_default()
+                .size = n;
+        }
+        let table = busiest(stats);
+        assert_eq!(table.matches("http://").count(), WATCHED_ORIGINS);
+        assert!(table.contains("host-999.test") && table.contains("host-980.test"));
+        assert!(table.contains("of 1000 origins"));
+    }
+}
