@@ -138,7 +138,7 @@ impl Client {
         self.0.pool.tunnel(origin).await
     }
 
-    /// Fails the newest request of the longest queue as `queue_full`, unsent, and returns whether
+    /// Fails the newest request of the longest queue as `no_capacity`, unsent, and returns whether
     /// there was one. It is for a server whose waiting callers use up something of its own, such
     /// as file descriptors.
     pub fn shed(&self) -> bool {
