@@ -2,6 +2,9 @@
 
 mod admin;
 mod check;
+mod run;
+mod serve;
+mod sidecar;
 mod stats;
 
 use std::process::ExitCode;
@@ -18,6 +21,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Give programs in any language the same pools, as a sidecar
+    Serve(serve::Args),
+    /// Run a program with a sidecar of its own, and print the stats when it ends
+    Run(run::Args),
     /// Check a configuration file, and print the limits in force
     Check(check::Args),
     /// Show a running sidecar's pools
@@ -26,6 +33,8 @@ enum Command {
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
+        Command::Serve(args) => serve::run(&args),
+        Command::Run(args) => run::run(&args),
         Command::Check(args) => check::run(&args),
         Command::Stats(args) => stats::run(&args),
     };

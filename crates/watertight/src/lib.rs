@@ -86,8 +86,8 @@ pub use client::{
     Upgraded, get, redirect,
 };
 pub use config::{
-    BreakerConfig, Config, ConfiguredOrigin, OriginConfig, Policies, Protocol, Rate, RetryConfig,
-    SidecarConfig,
+    BreakerConfig, Config, ConfiguredOrigin, LogFormat, OriginConfig, Policies, Protocol, Rate,
+    RetryConfig, SidecarConfig,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use origin::Origin;

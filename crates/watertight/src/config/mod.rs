@@ -32,7 +32,7 @@ pub use settings::Protocol;
 pub(crate) use settings::{
     BreakerSettings, LONGEST, Pace, Plan, RetrySettings, Settings, TlsFiles,
 };
-pub use sidecar::SidecarConfig;
+pub use sidecar::{LogFormat, SidecarConfig};
 
 use crate::origin::Origin;
 use mistake::Mistake;

@@ -1,0 +1,72 @@
+//! The variables that lead a program to its sidecar.
+
+use std::env;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+use url::form_urlencoded::byte_serialize;
+use watertight::{Config, Origin};
+
+use crate::sidecar::{self, Sidecar};
+
+pub(super) fn variables(
+    sidecar: &Sidecar,
+    config: &Config,
+) -> anyhow::Result<Vec<(&'static str, String)>> {
+    let address = sidecar.address();
+    let user = sidecar::token(config)?.map_or(String::new(), |token| {
+        let password: String = byte_serialize(token.as_bytes()).collect();
+        format!("watertight:{password}@")
+    });
+    let proxy = format!("http://{user}{address}");
+    let no_proxy = no_proxy(sidecar, config)?;
+    Ok(vec![
+        ("WATERTIGHT_URL", format!("http://{address}")),
+        ("NODE_USE_ENV_PROXY", "1".to_owned()),
+        ("http_proxy", proxy.clone()),
+        ("HTTP_PROXY", proxy.clone()),
+        ("https_proxy", proxy.clone()),
+        ("HTTPS_PROXY", proxy),
+        ("no_proxy", no_proxy.clone()),
+        ("NO_PROXY", no_proxy),
+    ])
+}
+
+/// The sidecar's own addresses, and the user's entries that spare no configured origin.
+fn no_proxy(sidecar: &Sidecar, config: &Config) -> anyhow::Result<String> {
+    let own = sidecar.origin_addresses().map(|(_, address)| address);
+    let own = [sidecar.address(), sidecar.admin()].into_iter().chain(own);
+    let mut entries: Vec<_> = own.map(|address| address.to_string()).collect();
+
+    let origins = config.origins()?;
+    let inherited = ["no_proxy", "NO_PROXY"].map(|name| env::var(name).unwrap_or_default());
+    for entry in inherited.join(",").to_ascii_lowercase().split([',', ' ']) {
+        let bypasses = origins.iter().any(|it| may_bypass(entry, it.origin()));
+        if !matches!(entry, "" | "*") && !bypasses && !entries.iter().any(|kept| kept == entry) {
+            entries.push(entry.to_owned());
+        }
+    }
+    Ok(entries.join(","))
+}
+
+/// No two clients read `NO_PROXY` alike, so this is the widest of their readings: ports are
+/// ignored, a suffix needs no dot, and all of loopback's names are one.
+fn may_bypass(entry: &str, origin: &Origin) -> bool {
+    let host = host_of(origin.authority());
+    let is_loopback =
+        |host: &str| host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+    if let Ok(block) = entry.parse::<IpNet>() {
+        return host.parse().is_ok_and(|ip: IpAddr| block.contains(&ip))
+            || is_loopback(host) && block.addr().is_loopback();
+    }
+    let suffix = host_of(entry).trim_start_matches(['*', '.']);
+    host.ends_with(suffix) || is_loopback(host) && is_loopback(suffix)
+}
+
+fn host_of(authority: &str) -> &str {
+    let host = match authority.rsplit_once(':') {
+        Some((host, _)) if host.ends_with(']') || !host.contains(':') => host,
+        _ => authority,
+    };
+    host.trim_matches(['[', ']']).trim_end_matches('.')
+}

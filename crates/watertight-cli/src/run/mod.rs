@@ -1,0 +1,110 @@
+//! `watertight run`: a sidecar for as long as one command runs.
+
+mod environment;
+
+use std::ffi::OsString;
+use std::io::{self, ErrorKind, Write};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitCode, ExitStatus};
+
+use rlimit::Resource;
+use rustix::process::{Pid, Signal, kill_process};
+use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+use signal_hook::iterator::SignalsInfo;
+use signal_hook::iterator::exfiltrator::WithOrigin;
+use watertight::Config;
+
+use crate::sidecar::{self, Options, Output, Sidecar, notice};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The TOML file
+    #[arg(long, short, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The program to run, and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+const NO_TRAFFIC: &str = "no traffic came through. If the program made requests, its HTTP client \
+ignores the proxy variables:
+  - Node's fetch reads them from version 24; before that, use undici's EnvHttpProxyAgent
+  - aiohttp reads them with trust_env=True
+  - Go never uses a proxy for localhost, and Java needs -Dhttp.proxyHost
+A base URL works with any client: give the origin a `name`, and call $WATERTIGHT_URL/<name>/path";
+
+pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let config = args.config.as_ref().map(Config::from_file);
+    let config = config.transpose()?.unwrap_or_default();
+    let runtime = sidecar::runtime(&config)?;
+    let outcome = runtime.block_on(supervise(&args.command, config));
+    // A DNS lookup cannot be cancelled, and is not worth waiting for.
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn supervise(words: &[OsString], config: Config) -> anyhow::Result<ExitCode> {
+    let open_files = Resource::NOFILE.get()?;
+    let any_port = Some(SocketAddr::from((Ipv4Addr::LOCALHOST, 0)));
+    let options = Options {
+        listen: any_port,
+        admin: any_port,
+        access_log: Output::Stderr,
+    };
+    let sidecar = Sidecar::start(config.clone(), options)?;
+    sidecar.announce();
+
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]);
+    command.envs(environment::variables(&sidecar, &config)?);
+    let signals = [SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2];
+    let signals = SignalsInfo::<WithOrigin>::new(signals)?;
+
+    // The program gets the limit that it would have had, since select() breaks on a high one.
+    let raised = Resource::NOFILE.get()?;
+    Resource::NOFILE.set(open_files.0, open_files.1)?;
+    let child = command.spawn();
+    Resource::NOFILE.set(raised.0, raised.1)?;
+    let child = match child {
+        Ok(child) => child,
+        Err(error) => {
+            notice(format_args!("cannot run {:?}: {error}", words[0]));
+            let missing = error.kind() == ErrorKind::NotFound;
+            return Ok(if missing { 127 } else { 126 }.into());
+        }
+    };
+    let status = tokio::task::spawn_blocking(|| wait(child, signals)).await??;
+
+    if sidecar.was_called() {
+        let _ = writeln!(io::stderr(), "\n{}", sidecar.client().stats());
+    } else {
+        notice(NO_TRAFFIC);
+    }
+    // As a shell reports it.
+    let code = status.code().or(status.signal().map(|signal| 128 + signal));
+    Ok(code.map_or(ExitCode::FAILURE, |code| (code as u8).into()))
+}
+
+/// Passes signals on until the program ends. Only this reaps it, so its id is never another's.
+fn wait(mut child: Child, mut signals: SignalsInfo<WithOrigin>) -> io::Result<ExitStatus> {
+    for received in &mut signals {
+        match received.signal {
+            SIGCHLD => {
+                if let Some(status) = child.try_wait()? {
+                    return Ok(status);
+                }
+            }
+            // The terminal sent this to the program too, and many take a second one as "now".
+            SIGINT | SIGQUIT if received.process.is_none() => {}
+            number => {
+                if let Some(signal) = Signal::from_named_raw(number) {
+                    // A program that has changed its user may be out of reach.
+                    let _ = kill_process(Pid::from_child(&child), signal);
+                }
+            }
+        }
+    }
+    child.wait()
+}

@@ -1,0 +1,81 @@
+//! `watertight serve`.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Context;
+use tokio::signal::unix::{SignalKind, signal};
+use watertight::Config;
+
+use crate::sidecar::{self, Options, Sidecar, notice};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The TOML file, which SIGHUP reloads
+    #[arg(long, short, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Where to take traffic; port 0 is any free port [default: 127.0.0.1:7480]
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<SocketAddr>,
+    /// Where to serve the dashboard, stats and metrics [default: 127.0.0.1:7481]
+    #[arg(long, value_name = "ADDR")]
+    admin: Option<SocketAddr>,
+}
+
+pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let config = args.config.as_ref().map(Config::from_file);
+    let config = config.transpose()?.unwrap_or_default();
+    let runtime = sidecar::runtime(&config)?;
+    let outcome = runtime.block_on(serve(args, config));
+    // A DNS lookup cannot be cancelled, and is not worth waiting for.
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn serve(args: &Args, config: Config) -> anyhow::Result<ExitCode> {
+    let mut hang_up = signal(SignalKind::hangup())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut stop = async || {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    };
+
+    let options = Options {
+        listen: args.listen,
+        admin: args.admin,
+        ..Options::default()
+    };
+    let mut sidecar = Sidecar::start(config, options)?;
+    sidecar.announce();
+    loop {
+        tokio::select! {
+            () = stop() => break,
+            _ = hang_up.recv() => match reload(&sidecar, args.config.as_deref()) {
+                Ok(()) => notice("reloaded the configuration"),
+                Err(error) => notice(format_args!("kept the old configuration: {error:#}")),
+            },
+        }
+    }
+
+    notice("draining");
+    tokio::select! {
+        left = sidecar.drain() => match left {
+            0 => notice("drained"),
+            _ => notice(format_args!("`drain_timeout` has passed; callers cut off: {left}")),
+        },
+        () = stop() => {
+            notice("stopped before the drain was over");
+            return Ok(ExitCode::FAILURE);
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn reload(sidecar: &Sidecar, file: Option<&Path>) -> anyhow::Result<()> {
+    let file = file.context("there is no file to reload; start with --config FILE")?;
+    sidecar.reload(Config::from_file(file)?)
+}

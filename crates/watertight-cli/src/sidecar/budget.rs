@@ -1,0 +1,63 @@
+//! Sharing the open-file limit between origins and callers.
+
+use anyhow::Context;
+use watertight::{Client, SidecarConfig};
+
+use super::callers::Limits;
+use super::{admin_listener, notice};
+
+/// Some systems allow a billion open files, and none has the memory for them.
+const MOST_FILES: u64 = 1 << 20;
+
+/// Standard streams, the runtime's own descriptors, and files that a reload reads.
+const HOUSEKEEPING: usize = 24;
+
+/// With fewer, there would be no headroom to turn callers away in.
+const FEWEST_CALLERS: usize = 16;
+
+/// The process's descriptors.
+pub(super) struct Budget {
+    limit: usize,
+    overhead: usize,
+}
+
+impl Budget {
+    /// Raises the soft limit as far as the hard one allows.
+    pub(super) fn claim(listeners: usize) -> anyhow::Result<Self> {
+        let limit = rlimit::increase_nofile_limit(MOST_FILES);
+        let limit = limit.context("cannot raise the open-file limit")?;
+        Ok(Self {
+            limit: limit.min(MOST_FILES) as usize,
+            // Each listener can have one accept under way when the last room for callers goes.
+            overhead: HOUSEKEEPING + admin_listener::CONNECTIONS + 2 * listeners,
+        })
+    }
+
+    /// The default spare. Each of its slots also needs a caller's descriptor.
+    pub(super) fn spare(&self) -> usize {
+        self.limit / 4
+    }
+
+    /// Gives callers what the origins of `client` leave.
+    pub(super) fn limits(&self, client: &Client, settings: &SidecarConfig) -> Limits {
+        let slots = client.stats().total.limit;
+        let usable = self.limit.saturating_sub(self.overhead);
+        if slots > usable / 2 {
+            notice(format_args!(
+                "warning: {slots} connections to origins and their callers need an open-file \
+                 limit of {}, but it is {}; raise it, or lower `total_connections`",
+                2 * slots + self.overhead,
+                self.limit,
+            ));
+        }
+        // Origins never fill more slots than there are callers, so half is always safe to give.
+        let left = usable - slots.min(usable / 2);
+        let callers = settings.max_callers().map_or(left, |most| most.min(left));
+        Limits {
+            callers: callers.max(FEWEST_CALLERS),
+            head: settings.head_timeout(),
+            idle: settings.idle_timeout(),
+            tunnel: settings.tunnel_idle_timeout(),
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! What one caller is doing, and since when.
+
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::task::Poll;
+use std::time::Duration;
+
+use futures_util::task::AtomicWaker;
+
+/// The keeper's pace, and so the precision of every time limit on a caller.
+pub(super) const TICK: Duration = Duration::from_millis(250);
+
+/// Written by the caller's own task, and read by the keeper.
+pub(in crate::sidecar) struct Caller {
+    /// The tick at which the phase began, `DISMISSED`, and the phase. They share a word, so that
+    /// a caller which moves on cancels a dismissal that it has not yet seen.
+    state: AtomicU64,
+    /// Requests whose response has not been handed to hyper in full.
+    requests: AtomicU32,
+    clock: Arc<Clock>,
+    task: AtomicWaker,
+}
+
+const PHASE: u64 = 0b0111;
+const DISMISSED: u64 = 0b1000;
+const SINCE_SHIFT: u32 = 4;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::sidecar) enum Phase {
+    /// It has sent nothing yet.
+    New,
+    /// It is part of the way through a request's head.
+    Head,
+    /// It waits for us, or for its origin.
+    Busy,
+    /// It is not reading its response.
+    Blocked,
+    /// It is between requests.
+    Idle,
+    /// Its bytes are relayed. Each one starts the phase anew.
+    Tunnel,
+    /// The same, after it has closed its side.
+    HalfClosed,
+    /// It has had its last answer.
+    Closing,
+}
+
+impl Phase {
+    fn of(state: u64) -> Self {
+        use Phase::{Blocked, Busy, Closing, HalfClosed, Head, Idle, New, Tunnel};
+        [New, Head, Busy, Blocked, Idle, Tunnel, HalfClosed, Closing][(state & PHASE) as usize]
+    }
+}
+
+/// A caller as the keeper saw it.
+#[derive(Clone, Copy)]
+pub(super) struct Seen {
+    pub(super) phase: Phase,
+    /// The phase has lasted at least this long.
+    pub(super) age: Duration,
+    state: u64,
+}
+
+impl Caller {
+    pub(super) fn new(clock: Arc<Clock>) -> Self {
+        let caller = Self {
+            state: AtomicU64::default(),
+            requests: AtomicU32::default(),
+            clock,
+            task: AtomicWaker::new(),
+        };
+        caller.enter(Phase::New);
+        caller
+    }
+
+    pub(in crate::sidecar) fn phase(&self) -> Phase {
+        Phase::of(self.state.load(Relaxed))
+    }
+
+    pub(in crate::sidecar) fn enter(&self, phase: Phase) {
+        let state = self.clock.0.load(Relaxed) << SINCE_SHIFT | phase as u64;
+        self.state.store(state, Relaxed);
+    }
+
+    /// Counts the caller as busy until the guard is dropped.
+    pub(in crate::sidecar) fn begin_request(self: &Arc<Self>) -> Busy {
+        self.requests.fetch_add(1, Relaxed);
+        self.enter(Phase::Busy);
+        Busy(self.clone())
+    }
+
+    /// Becomes busy or idle, whichever it is.
+    pub(super) fn settle(&self) {
+        let busy = self.requests.load(Relaxed) > 0;
+        self.enter(if busy { Phase::Busy } else { Phase::Idle });
+    }
+
+    /// Runs `work` until it ends or the keeper dismisses the caller. The work goes first, so a
+    /// request that has just arrived wins.
+    pub(in crate::sidecar) fn unless_dismissed<F: Future>(
+        &self,
+        mut work: Pin<&mut F>,
+    ) -> impl Future<Output = Option<F::Output>> {
+        poll_fn(move |cx| {
+            if let Poll::Ready(output) = work.as_mut().poll(cx) {
+                return Poll::Ready(Some(output));
+            }
+            self.task.register(cx.waker());
+            match self.state.load(Relaxed) & DISMISSED {
+                0 => Poll::Pending,
+                _ => Poll::Ready(None),
+            }
+        })
+    }
+
+    pub(super) fn observe(&self) -> Seen {
+        let state = self.state.load(Relaxed);
+        // The tick in which the phase began may have been nearly over.
+        let ticks = (self.clock.0.load(Relaxed)).saturating_sub((state >> SINCE_SHIFT) + 1);
+        Seen {
+            phase: Phase::of(state),
+            age: TICK * u32::try_from(ticks).unwrap_or(u32::MAX),
+            state,
+        }
+    }
+
+    /// Ends the connection, unless it has moved on since it was `seen`.
+    pub(super) fn dismiss(&self, Seen { state, .. }: Seen) {
+        let _ = (self.state).compare_exchange(state, state | DISMISSED, Relaxed, Relaxed);
+        self.task.wake();
+    }
+}
+
+/// One request, from its head to the end of its response.
+pub(in crate::sidecar) struct Busy(Arc<Caller>);
+
+impl Drop for Busy {
+    fn drop(&mut self) {
+        self.0.requests.fetch_sub(1, Relaxed);
+        if self.0.phase() == Phase::Busy {
+            self.0.settle();
+        }
+    }
+}
+
+/// The keeper's ticks. Time in which the process did not run is not held against callers.
+#[derive(Default)]
+pub(super) struct Clock(AtomicU64);
+
+impl Clock {
+    pub(super) fn tick(&self) {
+        self.0.fetch_add(1, Relaxed);
+    }
+}

@@ -1,0 +1,241 @@
+//! Every connection from a caller, and the bounds on their number and their time.
+//!
+//! A request sets no timer and takes no lock here. Its connection only notes what it is doing, and
+//! one keeper looks over them all, a few times a second and whenever room runs short.
+
+mod caller;
+mod socket;
+
+use std::cmp::Reverse;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use slab::Slab;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, sleep_until};
+use watertight::Client;
+
+pub(super) use caller::{Busy, Caller, Phase};
+use caller::{Clock, TICK};
+pub(super) use socket::Socket;
+
+/// A caller that was active this recently may be sending its next request just as we close.
+const GRACE: Duration = Duration::from_secs(1);
+
+/// How long the rest of a refused upload is read, so that its caller gets to read the answer.
+const LINGER: Duration = Duration::from_secs(5);
+
+/// A caller that gave up on a tunnel looks like one that has half-closed it.
+const HALF_CLOSED: Duration = Duration::from_secs(10);
+
+/// The table of callers.
+pub(super) struct Callers(Arc<Table>);
+
+#[derive(Clone, Copy)]
+pub(super) struct Limits {
+    pub(super) callers: usize,
+    pub(super) head: Duration,
+    pub(super) idle: Duration,
+    pub(super) tunnel: Duration,
+}
+
+struct Table {
+    seats: Mutex<Slab<Arc<Caller>>>,
+    limits: Mutex<Limits>,
+    /// Past this many callers, room is made. The seats above it are for hearing newcomers out.
+    comfortable: AtomicUsize,
+    clock: Arc<Clock>,
+    ever_any: AtomicBool,
+    /// Not enough room could be made.
+    crowded: AtomicBool,
+    draining: AtomicBool,
+    pressure: Notify,
+    /// A seat was freed, or draining began.
+    change: Notify,
+}
+
+/// A caller's place in the table, held until its socket has closed.
+pub(super) struct Seat {
+    table: Arc<Table>,
+    key: usize,
+    caller: Arc<Caller>,
+}
+
+impl Callers {
+    pub(super) fn new(limits: Limits) -> Self {
+        let callers = Self(Arc::new(Table {
+            seats: Mutex::default(),
+            limits: Mutex::new(limits),
+            comfortable: AtomicUsize::default(),
+            clock: Arc::default(),
+            ever_any: AtomicBool::default(),
+            crowded: AtomicBool::default(),
+            draining: AtomicBool::default(),
+            pressure: Notify::new(),
+            change: Notify::new(),
+        }));
+        callers.set_limits(limits);
+        callers
+    }
+
+    pub(super) fn set_limits(&self, limits: Limits) {
+        *self.0.limits.lock() = limits;
+        let comfortable = limits.callers - limits.callers / 8;
+        self.0.comfortable.store(comfortable, Relaxed);
+        self.0.change.notify_waiters();
+    }
+
+    pub(super) fn admit(&self) -> Seat {
+        let caller = Arc::new(Caller::new(self.0.clock.clone()));
+        let key = self.0.seats.lock().insert(caller.clone());
+        self.0.ever_any.store(true, Relaxed);
+        if self.count() > self.comfortable() {
+            self.0.pressure.notify_one();
+        }
+        Seat {
+            table: self.0.clone(),
+            key,
+            caller,
+        }
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.0.seats.lock().len()
+    }
+
+    pub(super) fn comfortable(&self) -> usize {
+        self.0.comfortable.load(Relaxed)
+    }
+
+    pub(super) fn ever_any(&self) -> bool {
+        self.0.ever_any.load(Relaxed)
+    }
+
+    /// Whether responses should end their connections. That is the one way to close a connection
+    /// which cannot cross with its next request.
+    pub(super) fn should_leave(&self) -> bool {
+        self.0.crowded.load(Relaxed) || self.0.draining.load(Relaxed)
+    }
+
+    pub(super) fn start_draining(&self) {
+        self.0.draining.store(true, Relaxed);
+        self.0.change.notify_waiters();
+    }
+
+    pub(super) async fn until_draining(&self) {
+        self.until(|| self.0.draining.load(Relaxed)).await;
+    }
+
+    pub(super) async fn until_room(&self) {
+        self.until(|| self.count() < self.0.limits.lock().callers)
+            .await;
+    }
+
+    pub(super) async fn until_empty(&self) {
+        self.until(|| self.count() == 0).await;
+    }
+
+    async fn until(&self, condition: impl Fn() -> bool) {
+        loop {
+            let change = self.0.change.notified();
+            if condition() {
+                return;
+            }
+            change.await;
+        }
+    }
+
+    /// Enforces the limits, for ever.
+    pub(super) async fn keep(&self, client: &Client) {
+        let mut next_tick = Instant::now() + TICK;
+        loop {
+            if Instant::now() >= next_tick {
+                next_tick = Instant::now() + TICK;
+                self.0.clock.tick();
+                self.dismiss_overdue();
+            }
+            let (count, comfortable) = (self.count(), self.comfortable());
+            if count > comfortable {
+                // A little more than is needed, so that one pass serves many arrivals.
+                let enough = self.make_room(count - comfortable + comfortable / 32, client);
+                self.0.crowded.store(!enough, Relaxed);
+                // Those who were sent away need a moment to go, and a pass is longer with many.
+                sleep(Duration::from_micros(1_000 + count as u64)).await;
+            } else {
+                self.0.crowded.store(false, Relaxed);
+                tokio::select! {
+                    () = sleep_until(next_tick) => {}
+                    () = self.0.pressure.notified() => {}
+                }
+            }
+        }
+    }
+
+    fn dismiss_overdue(&self) {
+        let limits = *self.0.limits.lock();
+        let draining = self.0.draining.load(Relaxed);
+        for (_, caller) in self.0.seats.lock().iter() {
+            let seen = caller.observe();
+            let limit = match seen.phase {
+                Phase::Busy => continue,
+                Phase::New | Phase::Idle if draining => GRACE,
+                Phase::New | Phase::Head => limits.head,
+                Phase::Idle | Phase::Blocked => limits.idle,
+                Phase::Tunnel => limits.tunnel,
+                Phase::HalfClosed => limits.tunnel.min(HALF_CLOSED),
+                Phase::Closing => LINGER,
+            };
+            if seen.age >= limit {
+                caller.dismiss(seen);
+            }
+        }
+    }
+
+    /// Frees `wanted` seats if it can: first of callers that have their last answer, then of those
+    /// idle the longest, then of the newest in the longest queue.
+    fn make_room(&self, wanted: usize, client: &Client) -> bool {
+        let seats = self.0.seats.lock();
+        let mut closable = Vec::new();
+        let mut barely_idle = 0;
+        for (_, caller) in seats.iter() {
+            let seen = caller.observe();
+            match seen.phase {
+                Phase::New | Phase::Head | Phase::Idle if seen.age < GRACE => barely_idle += 1,
+                Phase::New | Phase::Head | Phase::Idle | Phase::Closing => {
+                    closable.push((caller, seen));
+                }
+                _ => {}
+            }
+        }
+        closable
+            .sort_unstable_by_key(|(_, seen)| (seen.phase != Phase::Closing, Reverse(seen.age)));
+        closable.truncate(wanted);
+        let missing = wanted - closable.len();
+        for (caller, seen) in closable {
+            caller.dismiss(seen);
+        }
+        drop(seats);
+
+        // When idle callers are much of the crowd, it is better to wait out their grace.
+        missing == 0 || barely_idle <= self.comfortable() / 4 && (0..missing).all(|_| client.shed())
+    }
+}
+
+impl Deref for Seat {
+    type Target = Arc<Caller>;
+
+    fn deref(&self) -> &Arc<Caller> {
+        &self.caller
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.table.seats.lock().remove(self.key);
+        self.table.change.notify_waiters();
+    }
+}

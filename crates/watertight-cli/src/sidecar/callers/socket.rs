@@ -1,0 +1,145 @@
+//! A caller's socket, which keeps the caller's phase up to date and decides how to close.
+
+use std::io::{self, IoSlice};
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::{Buf, Bytes};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use super::{Caller, Phase};
+
+/// How long a caller that has its last answer gets to close first.
+const COURTESY: Duration = Duration::from_millis(100);
+
+pub(in crate::sidecar) struct Socket<'a> {
+    stream: TcpStream,
+    caller: &'a Caller,
+    /// Bytes that hyper read past a request which changed the connection's use.
+    unread: Bytes,
+    hung_up: bool,
+}
+
+impl<'a> Socket<'a> {
+    pub(in crate::sidecar) fn new(stream: TcpStream, caller: &'a Caller) -> Self {
+        // This and the other socket options fail only once the caller has reset the connection.
+        let _ = stream.set_nodelay(true);
+        Self {
+            stream,
+            caller,
+            unread: Bytes::new(),
+            hung_up: false,
+        }
+    }
+
+    /// Puts `bytes` back, to be read first.
+    pub(in crate::sidecar) fn unread(&mut self, bytes: &[u8]) {
+        self.unread = [bytes, &self.unread].concat().into();
+    }
+
+    /// Closes with a reset, which leaves neither side in TIME_WAIT.
+    pub(in crate::sidecar) fn reset(self) {
+        let _ = self.stream.set_zero_linger();
+    }
+
+    /// Closes at once, after as much of `last_words` as can be sent without waiting.
+    pub(in crate::sidecar) fn close_with(self, last_words: &[u8]) {
+        let _ = self.stream.try_write(last_words);
+    }
+
+    /// Closes without costing the caller any of its answer.
+    ///
+    /// Whoever sends the first FIN is left in TIME_WAIT, unless the reply is a reset. So a caller
+    /// that `knows_the_end` of its answer gets a moment to close first, which shows that it has
+    /// read all it wants to. Meanwhile we go on reading, since to close on unread bytes is a reset.
+    pub(in crate::sidecar) async fn close(mut self, knows_the_end: bool) {
+        let caller = self.caller;
+        caller.enter(Phase::Closing);
+        let farewell = async {
+            if self.hung_up || knows_the_end && timeout(COURTESY, self.discard()).await.is_ok() {
+                let _ = self.stream.set_zero_linger();
+            } else if self.stream.shutdown().await.is_ok() {
+                self.discard().await;
+            }
+        };
+        caller.unless_dismissed(pin!(farewell)).await;
+    }
+
+    async fn discard(&mut self) {
+        let _ = tokio::io::copy(&mut self.stream, &mut tokio::io::sink()).await;
+    }
+
+    fn note_write(&self, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
+        match (self.caller.phase(), written.is_ready()) {
+            (Phase::Busy | Phase::Idle, false) => self.caller.enter(Phase::Blocked),
+            (Phase::Blocked, true) => self.caller.settle(),
+            (phase @ (Phase::Tunnel | Phase::HalfClosed), true) => self.caller.enter(phase),
+            _ => {}
+        }
+        written
+    }
+}
+
+impl AsyncRead for Socket<'_> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        let room = buf.remaining();
+        if self.unread.is_empty() {
+            ready!(Pin::new(&mut self.stream).poll_read(cx, buf))?;
+        } else {
+            let count = room.min(self.unread.len());
+            buf.put_slice(&self.unread[..count]);
+            self.unread.advance(count);
+        }
+        self.hung_up = room > 0 && buf.remaining() == room;
+        match (self.caller.phase(), self.hung_up) {
+            (Phase::New | Phase::Idle, false) => self.caller.enter(Phase::Head),
+            (Phase::Tunnel, false) => self.caller.enter(Phase::Tunnel),
+            (Phase::Tunnel, true) => self.caller.enter(Phase::HalfClosed),
+            _ => {}
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for Socket<'_> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buf: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        let written = Pin::new(&mut self.stream).poll_write(cx, buf);
+        self.note_write(written)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bufs: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let written = Pin::new(&mut self.stream).poll_write_vectored(cx, bufs);
+        self.note_write(written)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    /// A tunnel passes its origin's half-close on. Any other ending is left to [`Socket::close`].
+    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        match self.caller.phase() {
+            Phase::Tunnel | Phase::HalfClosed => Pin::new(&mut self.stream).poll_shutdown(cx),
+            _ => Poll::Ready(Ok(())),
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! A response's body, on its way to the caller.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use hyper::body::{Frame, SizeHint};
+use watertight::{Body, Error};
+
+use super::Entry;
+use crate::sidecar::callers::Busy;
+
+/// The exchange is over when this is dropped.
+pub(in crate::sidecar) struct Answer {
+    body: Body,
+    failure: Option<Error>,
+    entry: Option<Box<Entry>>,
+    _busy: Busy,
+}
+
+impl Answer {
+    pub(super) fn new(body: Body, busy: Busy, entry: Option<Box<Entry>>) -> Self {
+        Self {
+            body,
+            failure: None,
+            entry,
+            _busy: busy,
+        }
+    }
+}
+
+impl hyper::body::Body for Answer {
+    type Data = Bytes;
+    type Error = Error;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Error>>> {
+        if let Some(failure) = self.failure.take() {
+            return Poll::Ready(Some(Err(failure)));
+        }
+        match ready!(Pin::new(&mut self.body).poll_frame(cx)) {
+            Some(Err(failure)) => {
+                if let Some(entry) = &mut self.entry {
+                    entry.error = Some(failure.kind().as_str());
+                }
+                // On an error hyper drops what it has buffered, which can include the head. One
+                // pause makes it write that first.
+                self.failure = Some(failure);
+                cx.waker().wake_by_ref();
+                Poll::Pending
+            }
+            next => {
+                if let (Some(entry), Some(Ok(frame))) = (&mut self.entry, &next) {
+                    entry.bytes += frame.data_ref().map_or(0, Bytes::len);
+                }
+                Poll::Ready(next)
+            }
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.failure.is_none() && self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}

@@ -1,0 +1,148 @@
+//! What an intermediary must change in a head (RFC 9110, section 7.6). It changes nothing else.
+
+use http::header::{
+    CONNECTION, CONTENT_LENGTH, MAX_FORWARDS, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION, TE,
+    TRANSFER_ENCODING, UPGRADE, VIA,
+};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, Version, request};
+use watertight::Body;
+
+use super::Cause;
+
+const KEEP_ALIVE: HeaderName = HeaderName::from_static("keep-alive");
+const PROXY_CONNECTION: HeaderName = HeaderName::from_static("proxy-connection");
+
+/// This process's mark on the requests that it forwards, by which it knows one that comes back.
+pub(in crate::sidecar) struct Via {
+    name: String,
+    from_http10: HeaderValue,
+    from_http11: HeaderValue,
+}
+
+impl Via {
+    pub(in crate::sidecar) fn new() -> Self {
+        let name = format!("watertight-{:012x}", fastrand::u64(..1 << 48));
+        let value = |version| HeaderValue::try_from(format!("{version} {name}")).expect("ASCII");
+        Self {
+            from_http10: value("1.0"),
+            from_http11: value("1.1"),
+            name,
+        }
+    }
+
+    pub(super) fn is_in(&self, headers: &HeaderMap) -> bool {
+        list(headers, &VIA).any(|hop| hop.ends_with(self.name.as_bytes()))
+    }
+}
+
+/// Readies a caller's head for the origin. Returns whether it asks for an upgrade.
+pub(super) fn pass_on_request(head: &mut request::Parts, via: &Via) -> Result<bool, Cause> {
+    let headers = &mut head.headers;
+    if matches!(head.method, Method::OPTIONS | Method::TRACE) {
+        count_hop(headers)?;
+    }
+    let mut upgrades = false;
+    if headers.keys().any(is_for_one_hop) {
+        if has_other_coding(headers) {
+            return Err(Cause::UnknownCoding);
+        }
+        // Some clients offer h2c with every request, which would put them all out of our sight.
+        upgrades = head.version == Version::HTTP_11
+            && headers.contains_key(UPGRADE)
+            && has(headers, &CONNECTION, "upgrade")
+            && !has(headers, &UPGRADE, "h2c");
+        let takes_trailers = has(headers, &TE, "trailers");
+        end_hop(headers, upgrades);
+        if takes_trailers {
+            headers.insert(TE, HeaderValue::from_static("trailers"));
+        }
+    }
+    let mark = match head.version {
+        Version::HTTP_10 => &via.from_http10,
+        _ => &via.from_http11,
+    };
+    headers.append(VIA, mark.clone());
+    head.version = Version::HTTP_11;
+    head.extensions.clear();
+    Ok(upgrades)
+}
+
+/// Readies an origin's head for the caller.
+pub(super) fn pass_on_response(response: &mut Response<Body>, upgraded: bool) {
+    let mark = match std::mem::replace(response.version_mut(), Version::HTTP_11) {
+        Version::HTTP_10 => "1.0 watertight",
+        Version::HTTP_2 => "2 watertight",
+        _ => "1.1 watertight",
+    };
+    let headers = response.headers_mut();
+    let mut codings = Vec::new();
+    if headers.contains_key(TRANSFER_ENCODING) {
+        headers.remove(CONTENT_LENGTH);
+        // hyper undoes only `chunked`, so the body is still in any other coding.
+        if has_other_coding(headers) {
+            codings.extend(headers.get_all(TRANSFER_ENCODING).iter().cloned());
+        }
+    }
+    end_hop(headers, upgraded);
+    for coding in codings {
+        headers.append(TRANSFER_ENCODING, coding);
+    }
+    headers.append(VIA, HeaderValue::from_static(mark));
+}
+
+/// Removes the fields that are about one connection, but for an upgrade that spans both.
+fn end_hop(headers: &mut HeaderMap, upgrade: bool) {
+    let goes = |name: &HeaderName| !(upgrade && name == UPGRADE);
+    let named = list(headers, &CONNECTION)
+        .filter(|option| !option.eq_ignore_ascii_case(b"keep-alive"))
+        .filter_map(|option| HeaderName::from_bytes(option).ok());
+    for name in named.filter(goes).collect::<Vec<_>>() {
+        headers.remove(name);
+    }
+    while let Some(name) = headers
+        .keys()
+        .find(|name| is_for_one_hop(name) && goes(name))
+    {
+        headers.remove(name.clone());
+    }
+    if upgrade {
+        headers.insert(CONNECTION, HeaderValue::from_static("upgrade"));
+    }
+}
+
+fn is_for_one_hop(name: &HeaderName) -> bool {
+    name == CONNECTION
+        || name == TRANSFER_ENCODING
+        || name == UPGRADE
+        || name == TE
+        || name == PROXY_AUTHORIZATION
+        || name == PROXY_AUTHENTICATE
+        || name == KEEP_ALIVE
+        || name == PROXY_CONNECTION
+}
+
+fn count_hop(headers: &mut HeaderMap) -> Result<(), Cause> {
+    let hops = headers.get(MAX_FORWARDS);
+    if let Some(hops) = hops.and_then(|hops| hops.to_str().ok()?.parse::<u64>().ok()) {
+        let left = hops.checked_sub(1).ok_or(Cause::LastHop)?;
+        headers.insert(MAX_FORWARDS, left.into());
+    }
+    Ok(())
+}
+
+fn has_other_coding(headers: &HeaderMap) -> bool {
+    list(headers, &TRANSFER_ENCODING).any(|coding| !coding.eq_ignore_ascii_case(b"chunked"))
+}
+
+fn has(headers: &HeaderMap, name: &HeaderName, wanted: &str) -> bool {
+    list(headers, name).any(|item| item.eq_ignore_ascii_case(wanted.as_bytes()))
+}
+
+/// The items of a comma-separated field, over all its lines.
+fn list<'h>(headers: &'h HeaderMap, name: &HeaderName) -> impl Iterator<Item = &'h [u8]> + use<'h> {
+    let lines = headers.get_all(name).into_iter();
+    let items = lines.flat_map(|line| line.as_bytes().split(|byte| *byte == b','));
+    items
+        .map(<[u8]>::trim_ascii)
+        .filter(|item| !item.is_empty())
+}

@@ -1,0 +1,181 @@
+//! One request from a caller, and its answer.
+
+mod answer;
+mod connect;
+mod headers;
+mod location;
+mod problem;
+mod route;
+mod upload;
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use http::header::{CONNECTION, HOST, PROXY_AUTHORIZATION};
+use http::{HeaderValue, Method, Request, Response, StatusCode, Version};
+use hyper::body::Incoming;
+use hyper::upgrade::Upgraded;
+use parking_lot::Mutex;
+use tower_service::Service;
+use watertight::{Body, Tunnel};
+
+use super::Shared;
+use super::callers::Caller;
+use super::log::Entry;
+use super::rules::{Door, Rules};
+use super::upstream::Upstream;
+use answer::Answer;
+pub(super) use headers::Via;
+pub(super) use problem::slow_head;
+use problem::{Cause, Problem};
+use route::Route;
+use upload::Upload;
+
+/// The requests of one connection.
+pub(super) struct Session<'a> {
+    shared: &'a Shared,
+    caller: &'a Arc<Caller>,
+    peer: SocketAddr,
+    door: Door,
+    speaks_http10: AtomicBool,
+    sequel: Mutex<Option<Sequel>>,
+}
+
+/// What a connection is for after a CONNECT or an upgrade.
+pub(super) enum Sequel {
+    Requests(Arc<Upstream>),
+    Opaque(Tunnel),
+    Upgraded(Upgraded),
+}
+
+impl<'a> Session<'a> {
+    pub(super) fn new(
+        shared: &'a Shared,
+        caller: &'a Arc<Caller>,
+        peer: SocketAddr,
+        door: Door,
+    ) -> Self {
+        Self {
+            shared,
+            caller,
+            peer,
+            door,
+            speaks_http10: AtomicBool::default(),
+            sequel: Mutex::default(),
+        }
+    }
+
+    /// Whether the caller can tell where a response ends without waiting for us to close.
+    pub(super) fn frames_responses(&self) -> bool {
+        !self.speaks_http10.load(Relaxed)
+    }
+
+    pub(super) fn into_sequel(self) -> Option<Sequel> {
+        self.sequel.into_inner()
+    }
+
+    pub(super) async fn exchange(
+        &self,
+        request: Request<Incoming>,
+    ) -> Result<Response<Answer>, Infallible> {
+        let busy = self.caller.begin_request();
+        let rules = self.shared.rules.read().clone();
+        let log = rules.settings().access_log();
+        let mut entry = log.map(|format| self.shared.log.entry(format, self.peer, &request));
+        (self.speaks_http10).store(request.version() == Version::HTTP_10, Relaxed);
+
+        let connects = request.method() == Method::CONNECT;
+        let outcome = match self.admit(&rules, &request) {
+            Err(problem) => Err(problem),
+            Ok(()) if connects => Box::pin(self.connect(&rules, request, &mut entry)).await,
+            Ok(()) => self.forward(&rules, request, &mut entry).await,
+        };
+
+        let leaves = match &outcome {
+            Ok(_) if connects => false,
+            Ok(response) if response.status() == StatusCode::SWITCHING_PROTOCOLS => false,
+            Err(problem) if connects || problem.ends_connection() => true,
+            _ => self.shared.callers.should_leave(),
+        };
+        let error = outcome.as_ref().err().map(Problem::kind);
+        let mut response = outcome.unwrap_or_else(Problem::into_response);
+        if leaves {
+            let close = HeaderValue::from_static("close");
+            response.headers_mut().insert(CONNECTION, close);
+        }
+        if let Some(entry) = &mut entry {
+            entry.status = Some(response.status().as_u16());
+            entry.error = error;
+        }
+        Ok(response.map(|body| Answer::new(body, busy, entry)))
+    }
+
+    fn admit(&self, rules: &Rules, request: &Request<Incoming>) -> Result<(), Problem> {
+        if self.shared.via.is_in(request.headers()) {
+            return Err(Cause::Loop.into());
+        }
+        // A tunnel's requests are covered by its CONNECT.
+        let (Some(token), Door::Main | Door::Origin(_)) = (&rules.token, &self.door) else {
+            return Ok(());
+        };
+        match request.headers().get(PROXY_AUTHORIZATION) {
+            Some(credentials) if token.is_in(credentials) => Ok(()),
+            _ if request.uri().authority().is_some() => Err(Cause::NoTokenForProxy.into()),
+            _ => Err(Cause::NoToken.into()),
+        }
+    }
+
+    async fn forward(
+        &self,
+        rules: &Rules,
+        request: Request<Incoming>,
+        entry: &mut Option<Box<Entry>>,
+    ) -> Result<Response<Body>, Problem> {
+        let (mut head, incoming) = request.into_parts();
+        let Route {
+            upstream,
+            path,
+            prefix,
+        } = self.route(rules, &head.uri)?;
+        let origin = &upstream.origin;
+        if let Some(entry) = entry {
+            entry.origin = Some(origin.clone());
+        }
+        let at_origin = |cause| Problem::at(cause, origin);
+        let most = self.shared.callers.comfortable();
+        let _waiting = (upstream.wait(most)).ok_or_else(|| at_origin(Cause::Crowded))?;
+
+        let upgrades = headers::pass_on_request(&mut head, &self.shared.via).map_err(at_origin)?;
+        head.uri = upstream.uri(path);
+        let our_host = match self.door {
+            Door::Tunnel(_) => None,
+            _ => head.headers.insert(HOST, upstream.host.clone()),
+        };
+        let (body, upload) = Upload::start(incoming, rules, origin)
+            .await
+            .map_err(at_origin)?;
+
+        let sending = (&self.shared.client).call(Request::from_parts(head, body));
+        let mut response = tokio::select! {
+            // A request whose caller has left is not sent, even if its turn has just come.
+            biased;
+            () = upload.breaks_off_unsent() => return Err(at_origin(Cause::BrokenBody)),
+            response = sending => response?,
+        };
+
+        let switches = response.status() == StatusCode::SWITCHING_PROTOCOLS;
+        if switches {
+            let io = hyper::upgrade::on(&mut response).await;
+            let io = io.ok().filter(|_| upgrades);
+            let io = io.ok_or_else(|| at_origin(Cause::StrayUpgrade))?;
+            *self.sequel.lock() = Some(Sequel::Upgraded(io));
+        }
+        headers::pass_on_response(&mut response, switches);
+        if let Some(prefix) = prefix {
+            location::rewrite(response.headers_mut(), origin, our_host.as_ref(), prefix);
+        }
+        Ok(response)
+    }
+}

@@ -1,0 +1,142 @@
+//! A request's body, on its way from the caller to the origin.
+//!
+//! A body that fits `body_buffer` is sent as a buffer if it is all there in time, so that it can
+//! be sent again. Any other is a stream. Waiting for a body is done before the queue, so it never
+//! holds a slot.
+
+use std::future::{pending, poll_fn};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::{Bytes, BytesMut};
+use futures_util::FutureExt;
+use http::HeaderMap;
+use hyper::body::{Body as _, Frame, Incoming, SizeHint};
+use parking_lot::Mutex;
+use tokio::time::timeout;
+use watertight::{Body, Origin};
+
+use super::{Cause, Rules};
+
+/// Long enough for a body that was written just after its head, and too short to delay a stream.
+const MOMENT: Duration = Duration::from_millis(20);
+
+/// The sidecar's side of a body that may yet turn out to fit.
+pub(super) struct Upload(Option<Arc<Mutex<Reader>>>);
+
+/// The origin's side of it.
+struct Stream(Arc<Mutex<Reader>>);
+
+struct Reader {
+    incoming: Incoming,
+    ahead: BytesMut,
+    limit: usize,
+    trailers: Option<HeaderMap>,
+    ended: bool,
+    /// The origin's connection has begun to read.
+    taken: bool,
+}
+
+impl Upload {
+    pub(super) async fn start(
+        incoming: Incoming,
+        rules: &Rules,
+        origin: &Origin,
+    ) -> Result<(Body, Self), Cause> {
+        let limit = rules.settings().body_buffer();
+        let length = incoming.size_hint().exact();
+        match length {
+            Some(0) => return Ok((Body::default(), Self(None))),
+            Some(length) if length > limit as u64 => return Ok((Body::wrap(incoming), Self(None))),
+            _ => {}
+        }
+
+        let mut reader = Reader {
+            incoming,
+            ahead: BytesMut::with_capacity(length.unwrap_or(0) as usize),
+            limit,
+            trailers: None,
+            ended: false,
+            taken: false,
+        };
+        let mut reading = poll_fn(|cx| reader.poll_ahead(cx));
+        let read = match (&mut reading).now_or_never() {
+            Some(read) => read,
+            // `retry` must not depend on how the body fell into packets.
+            None if length.is_some() && rules.policies(origin).has_retry() => {
+                let read = Box::pin(timeout(rules.settings().head_timeout(), reading)).await;
+                read.map_err(|_| Cause::SlowBody)?
+            }
+            None => Box::pin(timeout(MOMENT, reading)).await.unwrap_or(Ok(())),
+        };
+        read.map_err(|_| Cause::BrokenBody)?;
+
+        if reader.ended && reader.trailers.is_none() {
+            return Ok((reader.ahead.freeze().into(), Self(None)));
+        }
+        let reader = Arc::new(Mutex::new(reader));
+        Ok((Body::wrap(Stream(reader.clone())), Self(Some(reader))))
+    }
+
+    /// Reads ahead while the request is queued, since hyper sees that a caller has left only when
+    /// there is no more to read. Ends only if the body breaks off before any of it is sent.
+    pub(super) async fn breaks_off_unsent(&self) {
+        if let Some(reader) = &self.0
+            && poll_fn(|cx| reader.lock().poll_ahead(cx)).await.is_err()
+        {
+            return;
+        }
+        pending().await
+    }
+}
+
+impl Reader {
+    fn poll_ahead(&mut self, cx: &mut Context<'_>) -> Poll<hyper::Result<()>> {
+        while !self.ended && !self.taken && self.ahead.len() <= self.limit {
+            match ready!(Pin::new(&mut self.incoming).poll_frame(cx)).transpose()? {
+                Some(frame) => match frame.into_data() {
+                    Ok(data) => {
+                        self.ahead.extend_from_slice(&data);
+                        self.ended = self.incoming.is_end_stream();
+                    }
+                    Err(frame) => self.trailers = frame.into_trailers().ok(),
+                },
+                None => self.ended = true,
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl hyper::body::Body for Stream {
+    type Data = Bytes;
+    type Error = hyper::Error;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+        let mut reader = self.0.lock();
+        reader.taken = true;
+        let frame = if !reader.ahead.is_empty() {
+            Frame::data(std::mem::take(&mut reader.ahead).freeze())
+        } else if let Some(trailers) = reader.trailers.take() {
+            Frame::trailers(trailers)
+        } else if reader.ended {
+            return Poll::Ready(None);
+        } else {
+            return Pin::new(&mut reader.incoming).poll_frame(cx);
+        };
+        Poll::Ready(Some(Ok(frame)))
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        let reader = self.0.lock();
+        let unread = reader.incoming.size_hint().exact();
+        unread.map_or_else(SizeHint::default, |unread| {
+            SizeHint::with_exact(unread + reader.ahead.len() as u64)
+        })
+    }
+}

@@ -1,0 +1,173 @@
+//! Notices for the operator, and the access log.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::sync::{Arc, OnceLock};
+use std::thread;
+use std::time::{Duration, Instant, SystemTime};
+
+use http::{Method, Request};
+use watertight::{LogFormat, Origin};
+
+/// Lines that wait to be written. More are dropped, so that a slow reader never holds up traffic.
+const BACKLOG: usize = 4_096;
+
+const LONGEST_PATH: usize = 1_024;
+
+/// Writes a line to standard error. That nobody reads it is no reason to stop.
+pub(crate) fn notice(message: impl Display) {
+    let _ = io::stderr().write_all(format!("watertight: {message}\n").as_bytes());
+}
+
+/// Where the access log goes.
+#[derive(Clone, Copy, Default)]
+pub(crate) enum Output {
+    #[default]
+    Stdout,
+    Stderr,
+}
+
+/// Its thread starts with the first line.
+pub(super) struct AccessLog {
+    output: Output,
+    lines: OnceLock<Lines>,
+}
+
+#[derive(Clone)]
+struct Lines {
+    queue: SyncSender<Message>,
+    dropped: Arc<AtomicUsize>,
+}
+
+enum Message {
+    Line(String),
+    Flush(SyncSender<()>),
+}
+
+/// One request's line, which is written when this is dropped.
+pub(super) struct Entry {
+    lines: Lines,
+    format: LogFormat,
+    started: Instant,
+    caller: SocketAddr,
+    method: Method,
+    path: String,
+    pub(super) origin: Option<Origin>,
+    /// Stays `None` if the caller leaves before its answer.
+    pub(super) status: Option<u16>,
+    pub(super) error: Option<&'static str>,
+    pub(super) bytes: usize,
+}
+
+impl AccessLog {
+    pub(super) fn new(output: Output) -> Self {
+        Self {
+            output,
+            lines: OnceLock::new(),
+        }
+    }
+
+    pub(super) fn entry<B>(
+        &self,
+        format: LogFormat,
+        caller: SocketAddr,
+        request: &Request<B>,
+    ) -> Box<Entry> {
+        let lines = self.lines.get_or_init(|| {
+            let (queue, messages) = mpsc::sync_channel(BACKLOG);
+            let dropped = Arc::<AtomicUsize>::default();
+            let (output, count) = (self.output, dropped.clone());
+            thread::spawn(move || write_all(&messages, output, &count));
+            Lines { queue, dropped }
+        });
+        Box::new(Entry {
+            lines: lines.clone(),
+            format,
+            started: Instant::now(),
+            caller,
+            method: request.method().clone(),
+            path: request.uri().path().chars().take(LONGEST_PATH).collect(),
+            origin: None,
+            status: None,
+            error: None,
+            bytes: 0,
+        })
+    }
+
+    /// Waits, for up to a second, until every line so far is written.
+    pub(super) fn flush(&self) {
+        let Some(lines) = self.lines.get() else {
+            return;
+        };
+        let (queue, (done, written)) = (lines.queue.clone(), mpsc::sync_channel(1));
+        thread::spawn(move || queue.send(Message::Flush(done)).is_ok());
+        let _ = written.recv_timeout(Duration::from_secs(1));
+    }
+}
+
+fn write_all(messages: &Receiver<Message>, output: Output, dropped: &AtomicUsize) {
+    for message in messages {
+        let _ = match (message, output) {
+            (Message::Line(line), Output::Stdout) => io::stdout().write_all(line.as_bytes()),
+            (Message::Line(line), Output::Stderr) => io::stderr().write_all(line.as_bytes()),
+            (Message::Flush(done), _) => done.send(()).map_err(io::Error::other),
+        };
+        match dropped.swap(0, Relaxed) {
+            0 => {}
+            count => notice(format_args!(
+                "the access log fell behind, and lost {count} lines"
+            )),
+        }
+    }
+}
+
+impl Entry {
+    fn line(&self) -> String {
+        let time = humantime::format_rfc3339_millis(SystemTime::now());
+        let ms = self.started.elapsed().as_micros() as f64 / 1e3;
+        let origin = self.origin.as_ref().map(Origin::as_str);
+        if self.format == LogFormat::Json {
+            let object = serde_json::json!({
+                "time": time.to_string(),
+                "caller": self.caller,
+                "method": self.method.as_str(),
+                "origin": origin,
+                "path": self.path,
+                "status": self.status,
+                "bytes": self.bytes,
+                "ms": ms,
+                "error": self.error,
+            });
+            return format!("{object}\n");
+        }
+        format!(
+            "{time} {} {} {} {:?} {} {} {ms:.1}ms {}\n",
+            self.caller,
+            self.method,
+            origin.unwrap_or("-"),
+            self.path,
+            self.status.map_or("-".into(), |status| status.to_string()),
+            self.bytes,
+            self.error.unwrap_or("-"),
+        )
+    }
+}
+
+impl Drop for Entry {
+    fn drop(&mut self) {
+        if self.status.is_none() {
+            self.error = Some("caller_left");
+        }
+        if self
+            .lines
+            .queue
+            .try_send(Message::Line(self.line()))
+            .is_err()
+        {
+            self.lines.dropped.fetch_add(1, Relaxed);
+        }
+    }
+}

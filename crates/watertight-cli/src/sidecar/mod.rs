@@ -1,0 +1,234 @@
+//! The sidecar: an HTTP/1.1 server in front of one [`Client`].
+//!
+//! A [`listener`] admits a connection to the table of [`callers`], and a [`connection`] task
+//! serves it. Each request is an [`exchange`], which the [`rules`] send to an [`upstream`].
+
+mod admin_listener;
+mod budget;
+mod callers;
+mod connection;
+mod exchange;
+mod listener;
+mod log;
+mod rules;
+mod token;
+mod upstream;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use parking_lot::RwLock;
+use tokio::runtime::{self, Runtime};
+use tokio::task::JoinSet;
+use watertight::{Client, Config, Origin};
+
+use budget::Budget;
+use callers::Callers;
+use exchange::Via;
+use log::AccessLog;
+pub(crate) use log::{Output, notice};
+use rules::{Door, Rules};
+pub(crate) use token::in_force as token;
+use upstream::Upstreams;
+
+/// A running sidecar. Dropping it closes its ports.
+pub(crate) struct Sidecar {
+    shared: Arc<Shared>,
+    options: Options,
+    layout: Layout,
+    budget: Budget,
+    admin: SocketAddr,
+    listeners: JoinSet<()>,
+    _chores: JoinSet<()>,
+}
+
+/// What the command line decides, over the configuration.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Options {
+    pub(crate) listen: Option<SocketAddr>,
+    pub(crate) admin: Option<SocketAddr>,
+    pub(crate) access_log: Output,
+}
+
+/// What every connection works with.
+struct Shared {
+    client: Client,
+    rules: RwLock<Arc<Rules>>,
+    callers: Callers,
+    upstreams: Upstreams,
+    /// The bound addresses, the main one first.
+    doors: Vec<(SocketAddr, Door)>,
+    via: Via,
+    log: AccessLog,
+}
+
+/// The runtime that `config` asks for.
+pub(crate) fn runtime(config: &Config) -> anyhow::Result<Runtime> {
+    let mut builder = match config.sidecar().threads() {
+        1 => runtime::Builder::new_current_thread(),
+        threads => {
+            let mut builder = runtime::Builder::new_multi_thread();
+            builder.worker_threads(threads);
+            builder
+        }
+    };
+    builder.enable_all().build().context("cannot start threads")
+}
+
+impl Sidecar {
+    /// Binds every address and starts to serve, on the current runtime.
+    pub(crate) fn start(config: Config, options: Options) -> anyhow::Result<Self> {
+        let layout = Layout::of(&config, options)?;
+        let budget = Budget::claim(layout.traffic().count())?;
+        let config = config.default_spare(budget.spare());
+        let upstreams = Upstreams::default();
+        let rules = Rules::new(config.clone(), layout.traffic(), &upstreams)?;
+        let client = Client::builder().no_proxy().config(config).build()?;
+        let callers = Callers::new(budget.limits(&client, rules.settings()));
+
+        let mut bound = vec![(listener::bind(layout.listen)?, Door::Main)];
+        for (origin, address) in &layout.origins {
+            let door = Door::Origin(upstreams.of(origin)?);
+            bound.push((listener::bind(*address)?, door));
+        }
+        let mut doors = Vec::new();
+        for (listener, door) in &bound {
+            doors.push((listener.local_addr()?, door.clone()));
+        }
+        let admin_listener = listener::bind(layout.admin)?;
+        let admin = admin_listener.local_addr()?;
+        let pages = crate::admin::router(client.clone(), admin);
+
+        let shared = Arc::new(Shared {
+            client,
+            rules: RwLock::new(Arc::new(rules)),
+            callers,
+            upstreams,
+            doors,
+            via: Via::new(),
+            log: AccessLog::new(options.access_log),
+        });
+        let accept = |(listener, door)| listener::accept(shared.clone(), listener, door);
+        let listeners = bound.into_iter().map(accept).collect();
+        let mut chores = JoinSet::new();
+        chores.spawn(admin_listener::accept(admin_listener, pages));
+        let keeper = shared.clone();
+        chores.spawn(async move { keeper.callers.keep(&keeper.client).await });
+        Ok(Self {
+            shared,
+            options,
+            layout,
+            budget,
+            admin,
+            listeners,
+            _chores: chores,
+        })
+    }
+
+    /// Where it takes traffic for any origin.
+    pub(crate) fn address(&self) -> SocketAddr {
+        self.shared.doors[0].0
+    }
+
+    /// Where its admin pages are.
+    pub(crate) fn admin(&self) -> SocketAddr {
+        self.admin
+    }
+
+    /// The origins that have a port of their own.
+    pub(crate) fn origin_addresses(&self) -> impl Iterator<Item = (&Origin, SocketAddr)> {
+        let doors = self.shared.doors.iter();
+        doors.filter_map(|(address, door)| Some((&door.upstream()?.origin, *address)))
+    }
+
+    /// Says where it listens. The admin address comes last, so a script can wait for that line.
+    pub(crate) fn announce(&self) {
+        notice(format_args!("listening on http://{}", self.address()));
+        for (origin, address) in self.origin_addresses() {
+            notice(format_args!("{origin} is at http://{address}"));
+        }
+        notice(format_args!("dashboard on http://{}", self.admin));
+    }
+
+    pub(crate) fn client(&self) -> &Client {
+        &self.shared.client
+    }
+
+    /// Whether any caller has ever connected.
+    pub(crate) fn was_called(&self) -> bool {
+        self.shared.callers.ever_any()
+    }
+
+    /// Applies `config` whole, or not at all.
+    pub(crate) fn reload(&self, config: Config) -> anyhow::Result<()> {
+        let shared = &self.shared;
+        self.layout.allows(&Layout::of(&config, self.options)?)?;
+        let config = config.default_spare(self.budget.spare());
+        let rules = Rules::new(config.clone(), self.layout.traffic(), &shared.upstreams)?;
+        shared.client.reconfigure(config)?;
+        let limits = self.budget.limits(&shared.client, rules.settings());
+        shared.callers.set_limits(limits);
+        *shared.rules.write() = Arc::new(rules);
+        Ok(())
+    }
+
+    /// Takes no more connections, and waits up to `drain_timeout` for those it has. Returns how
+    /// many were still open then.
+    pub(crate) async fn drain(&mut self) -> usize {
+        let callers = &self.shared.callers;
+        let limit = self.shared.rules.read().settings().drain_timeout();
+        callers.start_draining();
+        let _ = tokio::time::timeout(limit, async {
+            while self.listeners.join_next().await.is_some() {}
+            callers.until_empty().await;
+        })
+        .await;
+        callers.count()
+    }
+}
+
+impl Drop for Sidecar {
+    fn drop(&mut self) {
+        self.shared.log.flush();
+    }
+}
+
+/// The settings that only a restart can change.
+struct Layout {
+    listen: SocketAddr,
+    admin: SocketAddr,
+    origins: Vec<(Origin, SocketAddr)>,
+    threads: usize,
+}
+
+impl Layout {
+    fn of(config: &Config, options: Options) -> anyhow::Result<Self> {
+        let origins = config.origins()?.into_iter();
+        let origins = origins.filter_map(|each| Some((each.origin().clone(), each.listen()?)));
+        Ok(Self {
+            listen: options.listen.unwrap_or(config.sidecar().listen()),
+            admin: options.admin.unwrap_or(config.sidecar().admin()),
+            origins: origins.collect(),
+            threads: config.sidecar().threads(),
+        })
+    }
+
+    fn traffic(&self) -> impl Iterator<Item = SocketAddr> {
+        let own = self.origins.iter().map(|(_, address)| *address);
+        std::iter::once(self.listen).chain(own)
+    }
+
+    fn allows(&self, new: &Self) -> anyhow::Result<()> {
+        let mut all = self.origins.iter().chain(&new.origins);
+        let moved = all.find(|own| !(self.origins.contains(own) && new.origins.contains(own)));
+        let key = match moved {
+            Some((origin, _)) => format!("origins.\"{origin}\".listen"),
+            None if new.listen != self.listen => "sidecar.listen".into(),
+            None if new.admin != self.admin => "sidecar.admin".into(),
+            None if new.threads != self.threads => "sidecar.threads".into(),
+            None => return Ok(()),
+        };
+        bail!("{key}: cannot change while the sidecar runs; restart it instead")
+    }
+}

@@ -1,0 +1,109 @@
+//! An origin as the sidecar addresses it, worked out once rather than for each request.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+
+use foldhash::HashMap;
+use http::uri::{self, Authority, PathAndQuery, Scheme};
+use http::{HeaderValue, Uri};
+use parking_lot::RwLock;
+use watertight::Origin;
+
+/// How many upstreams are remembered beyond those in use.
+const REMEMBERED: usize = 1_024;
+
+/// The longest host name, and a port.
+const LONGEST_AUTHORITY: usize = 253 + 6;
+
+pub(super) struct Upstream {
+    pub(super) origin: Origin,
+    pub(super) host: HeaderValue,
+    /// Whether the log has said that an opaque tunnel escapes its policies.
+    pub(super) warned: AtomicBool,
+    scheme: Scheme,
+    authority: Authority,
+    waiting: AtomicUsize,
+}
+
+impl Upstream {
+    pub(super) fn uri(&self, path: PathAndQuery) -> Uri {
+        let mut parts = uri::Parts::default();
+        parts.scheme = Some(self.scheme.clone());
+        parts.authority = Some(self.authority.clone());
+        parts.path_and_query = Some(path);
+        Uri::from_parts(parts).expect("a URI with all three parts is valid")
+    }
+
+    pub(super) fn host_name(&self) -> &str {
+        self.authority.host()
+    }
+
+    /// Counts a caller as waiting for this origin's answer, unless `most` already are.
+    pub(super) fn wait(&self, most: usize) -> Option<Waiting<'_>> {
+        let others = self.waiting.fetch_add(1, Relaxed);
+        Some(Waiting(self)).filter(|_| others < most)
+    }
+}
+
+pub(super) struct Waiting<'a>(&'a Upstream);
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.0.waiting.fetch_sub(1, Relaxed);
+    }
+}
+
+/// One [`Upstream`] for each origin in use, across reloads.
+#[derive(Default)]
+pub(super) struct Upstreams {
+    http: RwLock<Known>,
+    https: RwLock<Known>,
+}
+
+#[derive(Default)]
+struct Known {
+    by_authority: HashMap<Box<str>, Arc<Upstream>>,
+    forget_at: usize,
+}
+
+impl Upstreams {
+    /// The upstream that a caller means by `authority`, if that is a host and a port.
+    pub(super) fn find(&self, https: bool, authority: &str) -> Option<Arc<Upstream>> {
+        if let Some(upstream) = self.known(https).read().by_authority.get(authority) {
+            return Some(upstream.clone());
+        }
+        if authority.len() > LONGEST_AUTHORITY {
+            return None;
+        }
+        let scheme = if https { "https" } else { "http" };
+        self.of(&format!("{scheme}://{authority}").parse().ok()?)
+            .ok()
+    }
+
+    pub(super) fn of(&self, origin: &Origin) -> http::Result<Arc<Upstream>> {
+        let https = origin.is_https();
+        let mut known = self.known(https).write();
+        if let Some(upstream) = known.by_authority.get(origin.authority()) {
+            return Ok(upstream.clone());
+        }
+        if known.by_authority.len() >= known.forget_at {
+            (known.by_authority).retain(|_, upstream| Arc::strong_count(upstream) > 1);
+            known.forget_at = 2 * known.by_authority.len() + REMEMBERED;
+        }
+        let upstream = Arc::new(Upstream {
+            origin: origin.clone(),
+            host: origin.authority().try_into()?,
+            warned: AtomicBool::default(),
+            scheme: if https { Scheme::HTTPS } else { Scheme::HTTP },
+            authority: origin.authority().try_into()?,
+            waiting: AtomicUsize::default(),
+        });
+        (known.by_authority).insert(origin.authority().into(), upstream.clone());
+        Ok(upstream)
+    }
+
+    fn known(&self, https: bool) -> &RwLock<Known> {
+        if https { &self.https } else { &self.http }
+    }
+}
