@@ -73,11 +73,24 @@ fn parse(text: &str) -> Result<Config, String> {
     // The parser's own `Display` quotes the line, which may hold a secret.
     let document = text.parse::<toml::Table>().map_err(|cause| {
         let offset = cause.span().map(|span| span.start);
-        on_line(offset, format!("not valid TOML: {}", cause.message()))
+        let hint = offset.and_then(|offset| lookalike(text, offset));
+        let cause = hint.unwrap_or(cause.message());
+        on_line(offset, format!("not valid TOML: {cause}"))
     })?;
     read_config(document)
         .and_then(|config| config.check().map(|_| config))
         .map_err(|mistake| on_line(locate(text, &mistake), mistake.to_string()))
+}
+
+/// Text pasted from a page or a chat looks right, so the parser's complaint makes no sense.
+fn lookalike(text: &str, offset: usize) -> Option<&'static str> {
+    let line = text.lines().nth(line_at(text.as_bytes(), offset) - 1)?;
+    let code = line.split('#').next()?;
+    code.chars().find_map(|c| match c {
+        '\u{a0}' | '\u{202f}' => Some("it has a no-break space; type an ordinary one"),
+        '“' | '”' | '‘' | '’' => Some("it has curly quotes; type straight ones"),
+        _ => None,
+    })
 }
 
 /// Where the mistake's key is, or the nearest table around it if the file leaves the key unset.

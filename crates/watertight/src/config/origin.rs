@@ -62,8 +62,8 @@ impl OriginConfig {
         Self::default()
     }
 
-    /// Labels the origin in the stats, and is its path prefix in the sidecar. Up to 64 letters,
-    /// digits, `-`, `_` and `.`, starting with a letter or a digit.
+    /// Labels the origin in the stats, and is its path prefix in the sidecar. Up to 64 ASCII
+    /// letters, digits, `-`, `_` and `.`, starting with a letter or a digit.
     pub fn name(mut self, name: impl Into<String>) -> Self {
         self.name = Some(name.into());
         self

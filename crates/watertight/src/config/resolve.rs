@@ -97,7 +97,7 @@ fn name(name: String) -> Checked<String> {
     Err(Mistake::at(
         "name",
         format_args!(
-            "is used in URLs; use up to {LONGEST_NAME} letters, digits, `-`, `_` and `.`, \
+            "is used in URLs; use up to {LONGEST_NAME} ASCII letters, digits, `-`, `_` and `.`, \
              starting with a letter or a digit"
         ),
     ))

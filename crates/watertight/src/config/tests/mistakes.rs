@@ -112,6 +112,8 @@ fn broken_toml_gets_its_line() {
     let start = "line 2: not valid TOML";
     assert_told("[defaults]\ntimeout = 30s", start, "quoted");
     assert_told("[defaults]\n[defaults]", start, "duplicate");
+    assert_told("[defaults]\nqueue =\u{a0}1", start, "no-break space");
+    assert_told("[defaults]\ntimeout = “1s”", start, "curly quotes");
 }
 
 #[test]
