@@ -2,6 +2,7 @@
 
 mod admin;
 mod check;
+mod demo;
 mod run;
 mod serve;
 mod sidecar;
@@ -21,6 +22,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run an experiment against real servers on loopback, beside ordinary clients
+    Demo(demo::Args),
     /// Give programs in any language the same pools, as a sidecar
     Serve(serve::Args),
     /// Run a program with a sidecar of its own, and print the stats when it ends
@@ -33,6 +36,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
+        Command::Demo(args) => demo::run(&args),
         Command::Serve(args) => serve::run(&args),
         Command::Run(args) => run::run(&args),
         Command::Check(args) => check::run(&args),

@@ -1,0 +1,75 @@
+//! `watertight demo`: experiments against real servers on loopback, each beside its baselines.
+//!
+//! Every figure is measured during the run. Sockets and requests are counted by the origins, so
+//! the baselines and Watertight are judged by the same witness.
+
+mod api;
+mod caller;
+mod isolation;
+mod lending;
+mod origin;
+mod outage;
+mod ports;
+mod screen;
+mod table;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use serde::Serialize;
+
+use screen::Screen;
+use table::Table;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The experiment to run
+    #[arg(value_enum, default_value_t, ignore_case = true)]
+    act: Act,
+    /// Print only the measurements, as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Act {
+    /// A burst at a slow API, and one call to a healthy one
+    #[default]
+    Isolation,
+    /// A busy API borrows idle slots, and their owner takes them back
+    Lending,
+    /// Requests time out by the thousand, and ports run low
+    Ports,
+    /// An API fails, stalls and recovers, with and without retry, breaker and rate
+    Outage,
+}
+
+/// What an act measured.
+trait Report: Serialize {
+    fn table(&self) -> Table;
+}
+
+#[tokio::main(flavor = "current_thread")]
+pub(crate) async fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let screen = &Screen::new(args.json);
+    let text = match args.act {
+        Act::Isolation => render(isolation::run(screen).await?, args),
+        Act::Lending => render(lending::run(screen).await?, args),
+        Act::Ports => render(ports::run(screen).await?, args),
+        Act::Outage => render(outage::run(screen).await?, args),
+    }?;
+    writeln!(io::stdout(), "{text}")?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn render(report: impl Report, args: &Args) -> serde_json::Result<String> {
+    if args.json {
+        return serde_json::to_string_pretty(&report);
+    }
+    Ok(report.table().to_string())
+}
+
+/// To a tenth, which is all that one run can claim.
+fn millis(duration: std::time::Duration) -> f64 {
+    (duration.as_secs_f64() * 10_000.0).round() / 10.0
+}

@@ -1,0 +1,157 @@
+//! The pools as they fill: live bars in a terminal, and a plain line now and then in a pipe.
+
+use std::io::{self, Write};
+use std::pin::pin;
+use std::time::Duration;
+
+use console::{Term, style, truncate_str};
+use tokio::time::{Instant, interval_at};
+
+const BAR_WIDTH: usize = 25;
+const CALLS_PER_CELL: usize = 4;
+
+pub(super) enum Screen {
+    Terminal(Term),
+    Pipe,
+    Silent,
+}
+
+/// One API at one moment.
+pub(super) struct Row {
+    pub(super) name: &'static str,
+    /// Requests that the origin is working on.
+    pub(super) running: usize,
+    /// Calls that have not reached it.
+    pub(super) waiting: usize,
+    /// Reserved slots that hold nothing.
+    pub(super) unused: usize,
+    pub(super) note: String,
+}
+
+/// Which frame of a scene stays in the terminal.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Keep {
+    Fullest,
+    Last,
+}
+
+impl Screen {
+    pub(super) fn new(silent: bool) -> Self {
+        let term = Term::buffered_stdout();
+        if silent {
+            Self::Silent
+        } else if term.is_term() && !console::is_dumb() {
+            Self::Terminal(term)
+        } else {
+            Self::Pipe
+        }
+    }
+
+    pub(super) fn say(&self, text: &str) -> io::Result<()> {
+        match self {
+            Self::Silent => Ok(()),
+            Self::Terminal(_) | Self::Pipe => writeln!(io::stdout(), "{text}"),
+        }
+    }
+
+    /// Shows `rows` under `title` for as long as `scene` runs.
+    pub(super) async fn show<T>(
+        &self,
+        title: &str,
+        keep: Keep,
+        rows: impl Fn() -> Vec<Row>,
+        scene: impl Future<Output = anyhow::Result<T>>,
+    ) -> anyhow::Result<T> {
+        self.say(&format!("\n{}", style(title).bold()))?;
+        let (first, period) = match self {
+            Self::Terminal(_) => (0, 50),
+            Self::Pipe | Self::Silent => (500, 1_000),
+        };
+        let start = Instant::now();
+        let mut frames = interval_at(
+            start + Duration::from_millis(first),
+            Duration::from_millis(period),
+        );
+        let mut scene = pin!(scene);
+        let mut kept = Vec::new();
+        let outcome = loop {
+            tokio::select! {
+                outcome = &mut scene => break outcome,
+                _ = frames.tick() => {}
+            }
+            let rows = rows();
+            match self {
+                Self::Terminal(term) => draw(term, &rows, kept.len())?,
+                Self::Pipe => print_plain(start.elapsed(), &rows)?,
+                Self::Silent => {}
+            }
+            if keep == Keep::Last || load(&rows) >= load(&kept) {
+                kept = rows;
+            }
+        };
+        if let Self::Terminal(term) = self {
+            draw(term, &kept, kept.len())?;
+        }
+        outcome
+    }
+}
+
+fn load(rows: &[Row]) -> usize {
+    rows.iter().map(|row| row.running + row.waiting).sum()
+}
+
+/// Draws over the `drawn` lines of the frame before.
+fn draw(term: &Term, rows: &[Row], drawn: usize) -> io::Result<()> {
+    // A line that wrapped would throw the count of lines off.
+    let width = usize::from(term.size().1).saturating_sub(1);
+    let name_width = name_width(rows);
+    term.move_cursor_up(drawn)?;
+    for row in rows {
+        term.clear_line()?;
+        term.write_line(&truncate_str(&bar_line(row, name_width), width, ""))?;
+    }
+    term.flush()
+}
+
+fn bar_line(row: &Row, name_width: usize) -> String {
+    let mut room = BAR_WIDTH;
+    let mut cells = |symbol: &str, calls: usize| {
+        let cells = calls.div_ceil(CALLS_PER_CELL).min(room);
+        room -= cells;
+        symbol.repeat(cells)
+    };
+    let count = |calls: usize, what: &str| {
+        let text = style(format!("{calls:>3} {what}"));
+        if calls == 0 { text.dim() } else { text }
+    };
+    format!(
+        "  {:name_width$}  {}{}{}{} {} {}  {}",
+        row.name,
+        style(cells("█", row.running)).cyan(),
+        style(cells("░", row.waiting)).yellow(),
+        style(cells("·", row.unused)).dim(),
+        " ".repeat(room),
+        count(row.running, "running"),
+        count(row.waiting, "waiting"),
+        row.note,
+    )
+}
+
+fn print_plain(elapsed: Duration, rows: &[Row]) -> io::Result<()> {
+    let (seconds, name_width) = (elapsed.as_secs_f64(), name_width(rows));
+    for row in rows {
+        if row.running + row.waiting == 0 && row.note.is_empty() {
+            continue;
+        }
+        let line = format!(
+            "  {seconds:.1}s  {:name_width$}  {:>3} running {:>3} waiting  {}",
+            row.name, row.running, row.waiting, row.note
+        );
+        writeln!(io::stdout(), "{}", line.trim_end())?;
+    }
+    Ok(())
+}
+
+fn name_width(rows: &[Row]) -> usize {
+    rows.iter().map(|row| row.name.len()).max().unwrap_or(0)
+}
