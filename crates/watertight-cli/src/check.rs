@@ -1,10 +1,11 @@
-//! `watertight check`.
+//! `watertight check`: finds what a program would find at start-up, without sending anything.
 
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use watertight::Config;
+use anyhow::Context;
+use watertight::{Client, Config};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -14,8 +15,9 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let config = Config::from_file(&args.file)?;
-    for origin in config.origins()? {
-        writeln!(io::stdout(), "{}", origin.origin())?;
-    }
+    let limits = config.describe()?;
+    // Building a client is what reads the TLS files.
+    Client::from_config(config).with_context(|| args.file.display().to_string())?;
+    writeln!(io::stdout(), "# The file is valid. In force:\n\n{limits}")?;
     Ok(ExitCode::SUCCESS)
 }
