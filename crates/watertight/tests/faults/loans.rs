@@ -1,0 +1,228 @@
+//! Lending an idle reserved slot costs its owner nothing but a dial, and the borrower's caller
+//! nothing but time.
+
+use std::time::Instant;
+
+use http_body_util::Full;
+use testkit::{Gate, Reply, Server, Sockets, until_eq};
+use watertight::{Body, Client, Config, ErrorKind, Method, OriginConfig};
+
+use crate::isolation::Reference;
+use crate::support::*;
+
+#[tokio::test]
+async fn an_owner_gets_every_slot_back_from_a_stalled_borrower() {
+    let _turn = heavy_turn().await;
+    let reference = Reference::start();
+    let [first, _, _, fourth] = &reference.servers;
+    let client = client_with(reference.config(56).total_connections(72));
+    // The first origin stalls half-way through each body, so a recall has something to throw away.
+    let (stall, posts_gate) = (Gate::new(), Gate::new());
+    let gate = stall.clone();
+    first.set_handler(move |request| {
+        Reply::ok("/")
+            .wait(&gate)
+            .chunk(request.path()[1..].to_owned())
+    });
+    fourth.set_handler(echo_after(&posts_gate));
+
+    let gets = Burst::get(&client, first, 0..100);
+    first.until_hits(72).await;
+    until_load(&client, first, 16, 84).await;
+    assert_eq!(stats(&client, first).borrowed, 56);
+    assert_eq!(stats(&client, fourth).lent, 32);
+
+    let posts = Burst::post(&client, fourth, 0..32);
+    fourth.until_hits(32).await;
+    assert_eq!(fourth.sockets().accepted(), 32);
+    assert_eq!(first.sockets().open(), 40);
+    assert_eq!(stats(&client, first).counters.recalled, 32);
+    posts_gate.open();
+    posts.assert_echoed().await;
+    assert_eq!(gets.finished(), 0);
+
+    stall.open();
+    gets.assert_echoed().await;
+    reference.assert_sound(&client).await;
+    assert_eq!(reference.sockets.peak(), 72);
+}
+
+#[tokio::test]
+async fn a_small_response_on_a_loan_is_delivered_while_the_borrowers_own_slot_is_stalled() {
+    let pair = Pair::start(OriginConfig::new(), Reply::echo).await;
+
+    let burst = Burst::get(&pair.client, &pair.borrower, 0..20);
+    burst.assert_echoed().await;
+
+    assert_eq!(pair.borrower.hits(), 1 + 20);
+    pair.finish().await;
+}
+
+#[tokio::test]
+async fn a_large_response_on_a_loan_goes_on_when_its_turn_comes() {
+    let pair = Pair::start(OriginConfig::new(), large).await;
+    let burst = Burst::get(&pair.client, &pair.borrower, 0..3);
+    pair.borrower.until_hits(1 + 3).await;
+    until_load(&pair.client, &pair.borrower, 1, 3).await;
+
+    pair.own_slot.open();
+
+    assert_large(burst).await;
+    assert_eq!(pair.borrower.hits(), 1 + 3);
+    pair.finish().await;
+}
+
+#[tokio::test]
+async fn recalled_requests_keep_their_places_and_get_whole_large_responses() {
+    let pair = Pair::start(OriginConfig::new(), large).await;
+    let burst = Burst::get(&pair.client, &pair.borrower, 0..3);
+    pair.borrower.until_hits(1 + 3).await;
+    let later = Burst::post(&pair.client, &pair.borrower, 3..4);
+    until_load(&pair.client, &pair.borrower, 1, 4).await;
+
+    assert_sound(&pair.client, &pair.owner, 3).await;
+    assert_eq!(stats(&pair.client, &pair.borrower).counters.recalled, 3);
+    assert_eq!(burst.finished(), 0);
+    pair.own_slot.open();
+
+    assert_large(burst).await;
+    assert_large(later).await;
+    assert_eq!(pair.borrower.paths()[4..], ["/0", "/1", "/2", "/3"]);
+    pair.finish().await;
+}
+
+#[tokio::test]
+async fn only_a_request_that_can_be_taken_back_runs_on_a_loan() {
+    let pair = Pair::start(OriginConfig::new(), Reply::echo).await;
+    let (client, url) = (&pair.client, pair.borrower.url("/own-slot-only"));
+    let stream = Body::wrap(Full::new(filled("stream", 10)));
+    let kept_back = [
+        client.post(&url),
+        client.post(&url).idempotent(true),
+        client.put(&url),
+        client.delete(&url),
+        client.get(&url).body(stream),
+    ]
+    .map(start);
+    until_load(client, &pair.borrower, 1, 5).await;
+
+    for method in [Method::GET, Method::HEAD, Method::OPTIONS] {
+        answer(client.request(method, pair.borrower.url("/lent"))).await;
+    }
+
+    assert_eq!(pair.borrower.paths()[1..], ["/lent"; 3]);
+    pair.own_slot.open();
+    for call in kept_back {
+        finish(call).await.unwrap();
+    }
+    pair.finish().await;
+}
+
+#[tokio::test]
+async fn a_loan_that_fails_is_tried_again_in_its_own_turn() {
+    let pair = Pair::start(OriginConfig::new(), |request| match request.index {
+        1 => Reply::ok("half").then_reset(),
+        _ => Reply::echo(request),
+    })
+    .await;
+    let burst = Burst::get(&pair.client, &pair.borrower, 0..1);
+    pair.borrower.until_hits(2).await;
+    until_eq("loans", 0, || stats(&pair.client, &pair.owner).lent).await;
+    assert_eq!(burst.finished(), 0);
+
+    pair.own_slot.open();
+
+    burst.assert_echoed().await;
+    assert_eq!(pair.borrower.paths()[1..], ["/0", "/0"]);
+    pair.finish().await;
+}
+
+#[tokio::test]
+async fn a_loan_stays_under_queue_timeout_and_counts_as_sent() {
+    let config = OriginConfig::new().queue_timeout(ms(1_000));
+    let pair = Pair::start(config, |_| Reply::never()).await;
+
+    let error = failure(pair.client.get(pair.borrower.url("/lent"))).await;
+
+    assert_eq!(error.kind(), ErrorKind::QueueTimeout);
+    assert_eq!(pair.borrower.paths()[1..], ["/lent"]);
+    assert!(error.may_have_been_sent());
+    pair.finish().await;
+}
+
+#[tokio::test]
+async fn slots_that_the_owner_has_just_used_are_lent_only_after_a_pause() {
+    let pair = Pair::start(OriginConfig::new(), Reply::echo).await;
+    let before_use = Instant::now();
+    assert_sound(&pair.client, &pair.owner, 3).await;
+
+    answer(pair.client.get(pair.borrower.url("/lent"))).await;
+
+    assert!(pair.borrower.requests()[1].at >= before_use + ms(750));
+    pair.finish().await;
+}
+
+#[tokio::test]
+async fn any_request_may_borrow_from_the_spare() {
+    let server = Server::start(Reply::echo);
+    let config = Config::new().total_connections(20);
+    let client = client_with(config.origin(server.origin(), slots(1).borrow(3)));
+
+    assert_sound(&client, &server, 4).await;
+}
+
+fn large(request: &testkit::Request) -> Reply {
+    Reply::ok(filled(request.path(), LARGE))
+}
+
+async fn assert_large(burst: Burst) {
+    for (path, outcome) in burst.outcomes().await {
+        assert!(outcome.unwrap() == filled(&path, LARGE), "{path}");
+    }
+}
+
+/// An owner with three idle slots, a borrower whose one slot is taken, and no spare.
+struct Pair {
+    client: Client,
+    owner: Server,
+    borrower: Server,
+    sockets: Sockets,
+    /// Holds the request in the borrower's own slot.
+    own_slot: Gate,
+    blocker: Call,
+}
+
+impl Pair {
+    async fn start(config: OriginConfig, handler: fn(&testkit::Request) -> Reply) -> Self {
+        let (sockets, own_slot) = (Sockets::new(), Gate::new());
+        let server = || Server::builder().count_in(&sockets);
+        let (owner, borrower) = (
+            server().start(Reply::echo),
+            server().start(echo_after(&own_slot)),
+        );
+        let config = Config::new()
+            .total_connections(4)
+            .origin(owner.origin(), slots(3))
+            .origin(borrower.origin(), config.connections(1).borrow(3));
+        let client = client_with(config);
+        let blocker = start(client.post(borrower.url("/blocker")));
+        borrower.until_hits(1).await;
+        borrower.set_handler(handler);
+        Self {
+            client,
+            owner,
+            borrower,
+            sockets,
+            own_slot,
+            blocker,
+        }
+    }
+
+    async fn finish(self) {
+        self.own_slot.open();
+        finish(self.blocker).await.unwrap();
+        assert_sound(&self.client, &self.borrower, 1).await;
+        assert_sound(&self.client, &self.owner, 3).await;
+        assert_eq!(self.sockets.peak(), 4);
+    }
+}
