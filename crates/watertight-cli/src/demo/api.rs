@@ -40,7 +40,11 @@ pub(super) struct Outcome {
 
 impl Api {
     pub(super) fn new(name: &'static str, origin: Origin, caller: Caller) -> Arc<Self> {
-        let url = origin.url();
+        Self::at(origin.url(), name, origin, caller)
+    }
+
+    /// Calls go to `url`, which leads to the origin.
+    pub(super) fn at(url: String, name: &'static str, origin: Origin, caller: Caller) -> Arc<Self> {
         Arc::new(Self {
             origin,
             name,

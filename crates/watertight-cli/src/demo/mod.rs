@@ -11,13 +11,16 @@ mod origin;
 mod outage;
 mod ports;
 mod screen;
+mod serve;
 mod table;
 
 use std::io::{self, Write};
+use std::net::SocketAddr;
 use std::process::ExitCode;
 
 use serde::Serialize;
 
+use crate::sidecar::Options;
 use screen::Screen;
 use table::Table;
 
@@ -29,6 +32,15 @@ pub(crate) struct Args {
     /// Print only the measurements, as JSON
     #[arg(long)]
     json: bool,
+    /// Instead, keep traffic running through a sidecar, to watch on its dashboard
+    #[arg(long, conflicts_with_all = ["act", "json"])]
+    serve: bool,
+    /// With --serve: where the sidecar takes traffic [default: 127.0.0.1:7480]
+    #[arg(long, value_name = "ADDR", requires = "serve")]
+    listen: Option<SocketAddr>,
+    /// With --serve: where its dashboard is [default: 127.0.0.1:7481]
+    #[arg(long, value_name = "ADDR", requires = "serve")]
+    admin: Option<SocketAddr>,
 }
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
@@ -52,6 +64,14 @@ trait Report: Serialize {
 #[tokio::main(flavor = "current_thread")]
 pub(crate) async fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let screen = &Screen::new(args.json);
+    if args.serve {
+        let options = Options {
+            listen: args.listen,
+            admin: args.admin,
+            ..Options::default()
+        };
+        match serve::run(screen, options).await? {}
+    }
     let text = match args.act {
         Act::Isolation => render(isolation::run(screen).await?, args),
         Act::Lending => render(lending::run(screen).await?, args),

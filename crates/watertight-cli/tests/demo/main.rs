@@ -2,6 +2,7 @@
 
 mod acts;
 mod check;
+mod serve;
 
 use std::process::{Command, Output};
 

@@ -1,0 +1,114 @@
+//! `watertight demo --serve`: a sidecar with traffic through it and trouble behind it, so that its
+//! dashboard has something to show.
+
+use std::convert::Infallible;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use watertight::{BreakerConfig, Config, OriginConfig, RetryConfig};
+
+use super::api::{Api, REFERENCE, reference_config, reference_origins};
+use super::caller::Caller;
+use super::origin::Health::{self, Down, Flaky, Healthy, Stalled};
+use super::origin::Origin;
+use super::screen::Screen;
+use crate::sidecar::{Options, Sidecar};
+
+const ANSWER_MILLIS: [u64; 4] = [80, 300, 150, 700];
+const USUAL_RATES: [u32; 4] = [50, 10, 30, 20];
+/// With the rates, this bounds the open calls, and so the descriptors.
+const DEADLINE: Duration = Duration::from_secs(8);
+
+/// Each array is in the order of [`REFERENCE`].
+struct Scene {
+    story: &'static str,
+    seconds: u32,
+    health: [Health; 4],
+    calls_per_second: [u32; 4],
+}
+
+const CALM: Scene = Scene {
+    story: "All four APIs are healthy.",
+    seconds: 6,
+    health: [Healthy; 4],
+    calls_per_second: USUAL_RATES,
+};
+
+const SCENES: [Scene; 6] = [
+    CALM,
+    Scene {
+        story: "`reports` stalls. Its pool and its queue fill, and the others carry on.",
+        seconds: 15,
+        health: [Healthy, Healthy, Healthy, Stalled],
+        ..CALM
+    },
+    CALM,
+    Scene {
+        story: "`search` gets a surge, and borrows slots.",
+        seconds: 10,
+        calls_per_second: [50, 10, 200, 20],
+        ..CALM
+    },
+    Scene {
+        story: "`payments` turns flaky, and retries hide it.",
+        seconds: 6,
+        health: [Healthy, Flaky, Healthy, Healthy],
+        ..CALM
+    },
+    Scene {
+        story: "`payments` goes down, and its breaker opens.",
+        seconds: 10,
+        health: [Healthy, Down, Healthy, Healthy],
+        ..CALM
+    },
+];
+
+/// Plays the scenes over and over, until the process is stopped.
+pub(super) async fn run(screen: &Screen, options: Options) -> anyhow::Result<Infallible> {
+    let origins = reference_origins(ANSWER_MILLIS.map(Duration::from_millis)).await?;
+    let sidecar = Sidecar::start(config(&origins), options)?;
+    let caller = Caller::unlimited();
+    let through_sidecar = |(origin, (name, _))| {
+        let url = format!("http://{}/{name}/", sidecar.address());
+        Api::at(url, name, origin, caller.clone())
+    };
+    let apis = origins.into_iter().zip(REFERENCE).map(through_sidecar);
+    let apis: Vec<_> = apis.collect();
+
+    sidecar.announce();
+    screen.say("Open the dashboard in a browser. Ctrl-C stops the demo.\n")?;
+    loop {
+        for scene in &SCENES {
+            scene.play(screen, &apis).await?;
+        }
+    }
+}
+
+fn config(origins: &[Origin; 4]) -> Config {
+    let [_, payments, search, _] = origins;
+    let guarded = OriginConfig::new()
+        .retry(RetryConfig::new())
+        .breaker(BreakerConfig::new().cool_down(Duration::from_secs(2)));
+    reference_config(origins)
+        .total_connections(72)
+        .defaults(OriginConfig::new().queue_timeout(Duration::from_secs(5)))
+        .origin(payments.url(), guarded)
+        .origin(search.url(), OriginConfig::new().borrow(24))
+}
+
+impl Scene {
+    async fn play(&self, screen: &Screen, apis: &[Arc<Api>]) -> io::Result<()> {
+        screen.say(self.story)?;
+        let parts = apis.iter().zip(self.health).zip(self.calls_per_second);
+        join_all(parts.map(|((api, health), rate)| async move {
+            api.origin.set(health);
+            let (count, gap) = (rate * self.seconds, Duration::from_secs(1) / rate);
+            // The last calls run on into the next scene.
+            api.steady(count as usize, gap, DEADLINE).await.detach_all();
+        }))
+        .await;
+        Ok(())
+    }
+}
