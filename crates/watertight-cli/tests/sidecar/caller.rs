@@ -1,0 +1,156 @@
+//! A caller that writes exactly what a test tells it to.
+
+use std::net::SocketAddr;
+
+use http::{HeaderMap, HeaderName};
+use serde_json::Value;
+use testkit::within;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpStream;
+
+pub(crate) struct Caller(pub(crate) BufReader<TcpStream>);
+
+#[derive(Debug)]
+pub(crate) struct Answer {
+    pub(crate) status: u16,
+    pub(crate) headers: HeaderMap,
+    pub(crate) body: Vec<u8>,
+}
+
+impl Caller {
+    pub(crate) async fn to(address: SocketAddr) -> Self {
+        let stream = TcpStream::connect(address).await.unwrap();
+        stream.set_nodelay(true).unwrap();
+        Self(BufReader::new(stream))
+    }
+
+    pub(crate) async fn send(&mut self, bytes: impl AsRef<[u8]>) {
+        let sending = self.0.write_all(bytes.as_ref());
+        within("room to send", sending).await.unwrap();
+    }
+
+    /// Sends a request such as `GET /path`. A body that is not empty gets a `Content-Length`.
+    pub(crate) async fn ask(&mut self, request: &str, headers: &[&str], body: impl AsRef<[u8]>) {
+        let body = body.as_ref();
+        let mut head = format!("{request} HTTP/1.1\r\nhost: sidecar.test\r\n");
+        head.extend(headers.iter().map(|header| format!("{header}\r\n")));
+        if !body.is_empty() {
+            head += &format!("content-length: {}\r\n", body.len());
+        }
+        self.send([head.as_bytes(), b"\r\n", body].concat()).await;
+    }
+
+    pub(crate) async fn call(
+        &mut self,
+        request: &str,
+        headers: &[&str],
+        body: impl AsRef<[u8]>,
+    ) -> Answer {
+        self.ask(request, headers, body).await;
+        self.answer().await
+    }
+
+    pub(crate) async fn get(&mut self, target: &str) -> Answer {
+        self.call(&format!("GET {target}"), &[], "").await
+    }
+
+    pub(crate) async fn connect(&mut self, target: SocketAddr) -> Answer {
+        self.call(&format!("CONNECT {target}"), &[], "").await
+    }
+
+    /// A head, and the body that its headers frame.
+    pub(crate) async fn answer(&mut self) -> Answer {
+        let mut answer = self.head().await;
+        if let Some(length) = answer.header("content-length") {
+            answer.body = self.take(length.parse().unwrap()).await;
+        } else if answer.header("transfer-encoding").is_some() {
+            while let Some(chunk) = self.chunk().await {
+                answer.body.extend(chunk);
+            }
+            answer.headers.extend(self.fields().await);
+        }
+        answer
+    }
+
+    pub(crate) async fn head(&mut self) -> Answer {
+        let line = self.line().await;
+        Answer {
+            status: line.split(' ').nth(1).unwrap().parse().unwrap(),
+            headers: self.fields().await,
+            body: Vec::new(),
+        }
+    }
+
+    pub(crate) async fn chunk(&mut self) -> Option<Vec<u8>> {
+        let size = usize::from_str_radix(&self.line().await, 16).unwrap();
+        if size == 0 {
+            return None;
+        }
+        let chunk = self.take(size).await;
+        assert_eq!(self.line().await, "");
+        Some(chunk)
+    }
+
+    pub(crate) async fn take(&mut self, count: usize) -> Vec<u8> {
+        let mut bytes = vec![0; count];
+        let reading = self.0.read_exact(&mut bytes);
+        within("more bytes", reading).await.unwrap();
+        bytes
+    }
+
+    /// All that comes until the sidecar closes. An error is a reset.
+    pub(crate) async fn rest(&mut self) -> std::io::Result<Vec<u8>> {
+        let mut rest = Vec::new();
+        within("the close", self.0.read_to_end(&mut rest)).await?;
+        Ok(rest)
+    }
+
+    async fn fields(&mut self) -> HeaderMap {
+        let mut fields = HeaderMap::new();
+        while let Some((name, value)) = self.line().await.split_once(": ") {
+            fields.append(name.parse::<HeaderName>().unwrap(), value.parse().unwrap());
+        }
+        fields
+    }
+
+    async fn line(&mut self) -> String {
+        let mut line = String::new();
+        within("a line", self.0.read_line(&mut line)).await.unwrap();
+        let line = line.strip_suffix("\r\n");
+        line.expect("the connection closed early").to_owned()
+    }
+}
+
+impl Answer {
+    pub(crate) fn header(&self, name: &str) -> Option<&str> {
+        self.headers.get(name).map(|value| value.to_str().unwrap())
+    }
+
+    pub(crate) fn text(&self) -> &str {
+        str::from_utf8(&self.body).unwrap()
+    }
+
+    pub(crate) fn closes(&self) -> bool {
+        self.header("connection") == Some("close")
+    }
+
+    #[track_caller]
+    pub(crate) fn assert_ok(&self, body: &str) {
+        assert_eq!((self.status, self.text()), (200, body));
+    }
+
+    /// Checks that the sidecar made this answer itself, and returns its body.
+    #[track_caller]
+    pub(crate) fn assert_problem(&self, status: u16, kind: &str) -> Value {
+        assert_eq!(self.status, status, "{}", self.text());
+        let body: Value = serde_json::from_slice(&self.body).unwrap();
+        assert_eq!(body["kind"], kind);
+        let header = self.header("proxy-status").unwrap();
+        assert!(header.starts_with("watertight; error="), "{header}");
+        assert!(
+            header.ends_with(&format!("; details=\"{kind}\"")),
+            "{header}"
+        );
+        body
+    }
+}

@@ -1,0 +1,14 @@
+//! The real binary, between raw callers and loopback origins.
+
+mod caller;
+mod process;
+
+mod bodies;
+mod faithfulness;
+mod guards;
+mod pressure;
+mod problems;
+mod routing;
+mod run;
+mod signals;
+mod tunnels;

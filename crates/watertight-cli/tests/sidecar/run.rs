@@ -1,0 +1,108 @@
+//! `watertight run`.
+
+use std::collections::HashMap;
+
+use rustix::process::Signal;
+use testkit::{Reply, Server, until};
+
+use crate::caller::Caller;
+use crate::process::{Process, file, watertight};
+
+fn shell(script: &str) -> Process {
+    Process::spawn(watertight().args(["run", "--", "sh", "-c", script]))
+}
+
+#[tokio::test]
+async fn the_program_gets_the_variables_and_no_proxy_spares_no_configured_origin() {
+    let config = file(
+        r#"
+        sidecar.token = "a@b"
+        origins."http://localhost:4001" = {}
+        origins."https://api.example.test" = {}
+        origins."http://10.1.2.3" = {}
+        "#,
+    );
+    let bypasses =
+        "*,LOCALHOST,127.0.0.1,::1,[::1]:80,.example.test,api.example.test:443,10.0.0.0/8";
+    let mut command = watertight();
+    command
+        .env("NO_PROXY", format!("{bypasses}, db.test"))
+        .env("no_proxy", "db.test,192.168.0.0/16");
+    let mut run = Process::spawn(
+        command
+            .args(["run", "--config"])
+            .arg(config.path())
+            .arg("env"),
+    );
+    assert!(run.exit().await.success());
+
+    let printed = run.stdout();
+    let variables: HashMap<_, _> = printed
+        .lines()
+        .filter_map(|it| it.split_once('='))
+        .collect();
+    let address = run.address_after("listening on").await;
+    let admin = run.address_after("dashboard on").await;
+    assert_eq!(variables["WATERTIGHT_URL"], format!("http://{address}"));
+    assert_eq!(variables["NODE_USE_ENV_PROXY"], "1");
+    for name in ["http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY"] {
+        assert_eq!(
+            variables[name],
+            format!("http://watertight:a%40b@{address}")
+        );
+    }
+    for name in ["no_proxy", "NO_PROXY"] {
+        assert_eq!(
+            variables[name],
+            format!("{address},{admin},db.test,192.168.0.0/16")
+        );
+    }
+}
+
+#[tokio::test]
+async fn the_stats_come_at_the_end_and_leave_the_programs_output_alone() {
+    let origin = Server::always(Reply::ok("through"));
+    let mut run = shell("cat; echo mine");
+    let mut caller = Caller::to(run.address_after("listening on").await).await;
+    caller.get(&origin.url("/")).await.assert_ok("through");
+    run.close_stdin();
+    assert!(run.exit().await.success());
+    assert_eq!(run.stdout(), "mine\n");
+    assert!(run.stderr().contains(&origin.origin()) && !run.stderr().contains("no traffic"));
+}
+
+#[tokio::test]
+async fn the_exit_code_is_the_programs_and_no_traffic_is_explained() {
+    for (script, code) in [("exit 0", 0), ("exit 42", 42), ("kill -9 $$", 137)] {
+        let mut run = shell(script);
+        assert_eq!(run.exit().await.code(), Some(code));
+        assert!(run.stderr().contains("no traffic came through"));
+    }
+    let mut run = Process::spawn(watertight().args(["run", "./no-such-program"]));
+    assert_eq!(run.exit().await.code(), Some(127));
+    assert!(run.stderr().contains("no-such-program"));
+}
+
+#[tokio::test]
+async fn signals_are_passed_on() {
+    for (signal, code) in [(Signal::TERM, 15), (Signal::USR1, 10)] {
+        let mut run = shell("trap 'exit 15' TERM; trap 'exit 10' USR1; echo ready; read line");
+        until("the traps", || run.stdout() == "ready\n").await;
+        run.signal(signal);
+        assert_eq!(run.exit().await.code(), Some(code));
+    }
+}
+
+#[tokio::test]
+async fn the_sidecar_raises_its_own_open_file_limit_and_not_the_programs() {
+    let script = r#"ulimit -n 1000; ulimit -Sn 300; exec "$0" run sh -c 'ulimit -Sn; cat'"#;
+    let mut command = std::process::Command::new("sh");
+    let run = Process::spawn(command.args(["-c", script]).arg(watertight().get_program()));
+    let mut admin = Caller::to(run.address_after("dashboard on").await).await;
+    admin
+        .send("GET /stats HTTP/1.1\r\nhost: localhost\r\n\r\n")
+        .await;
+    let stats: watertight::Stats = serde_json::from_slice(&admin.answer().await.body).unwrap();
+    assert_eq!(stats.total.spare, 250);
+    testkit::until_eq("the program's limit", "300\n".to_owned(), || run.stdout()).await;
+}
