@@ -1,0 +1,1 @@
+"""Runs the benchmarks side by side and writes docs/performance.md."""

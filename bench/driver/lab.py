@@ -1,0 +1,121 @@
+"""Processes: the binaries under test, the cores they run on, and the end of each."""
+
+import json
+import os
+import socket
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+
+Figures = dict[str, float]
+
+
+class Process:
+    """A child that prints its figures as lines of JSON, if it has any."""
+
+    def __init__(self, cores: list[int], command: list[str]) -> None:
+        self.command = command
+        pinned = ["taskset", "--cpu-list", ",".join(map(str, cores)), *command]
+        self.child = subprocess.Popen(pinned, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1)
+
+    def read(self) -> Figures:
+        """Its next line."""
+        assert self.child.stdout
+        line = self.child.stdout.readline()
+        if not line:
+            raise SystemExit(f"ended without a result: {' '.join(self.command)}")
+        figures: Figures = json.loads(line)
+        return figures
+
+    def round(self) -> Figures:
+        """Asks for one more round, and waits for its figures."""
+        assert self.child.stdin
+        self.child.stdin.write("\n")
+        return self.read()
+
+    def wait_for_port(self, port: int) -> None:
+        """Returns once it listens."""
+        deadline = time.monotonic() + 20
+        while self.child.poll() is None and time.monotonic() < deadline:
+            with socket.socket() as probe:
+                if probe.connect_ex(("127.0.0.1", port)) == 0:
+                    return
+            time.sleep(0.02)
+        raise SystemExit(f"never listened: {' '.join(self.command)}")
+
+    def cpu_seconds(self) -> float:
+        """User and kernel time so far, of all its threads."""
+        # What clock_getcpuclockid(3) returns. /proc has the same in steps of 10 ms.
+        return time.clock_gettime((~self.child.pid << 3) | 2)
+
+    def resident_megabytes(self) -> float:
+        """Its resident memory."""
+        pages = int(Path(f"/proc/{self.child.pid}/statm").read_text().split()[1])
+        return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+    def descriptors(self) -> int:
+        """How many files and sockets it has open."""
+        return len(os.listdir(f"/proc/{self.child.pid}/fd"))
+
+    def stop(self) -> None:
+        """Ends it."""
+        self.child.kill()
+        self.child.communicate()
+
+
+class Lab:
+    """Starts what is measured on one core, and what serves it on another."""
+
+    def __init__(self, scratch: Path, *, smoke: bool, only: str) -> None:
+        cores = sorted(os.sched_getaffinity(0))
+        if len(cores) < 2:
+            raise SystemExit("the benchmarks need two cores")
+        self.one_core, self.two_cores, self.server_core = cores[:1], cores[:2], cores[-1:]
+        self.scratch, self.smoke, self.only = scratch, smoke, only
+        target = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
+        self.binaries = target / ("debug" if smoke else "release")
+        self.output = target / "bench"
+        self.output.mkdir(parents=True, exist_ok=True)
+        self._running = ExitStack()
+
+    def build(self) -> None:
+        """Builds the load and the sidecar."""
+        profile = "dev" if self.smoke else "release"
+        packages = ["-p", "bench", "-p", "watertight-cli"]
+        subprocess.run(["cargo", "build", "--profile", profile, *packages], cwd=ROOT, check=True)
+
+    def count(self, full: int) -> int:
+        """A number of requests, origins or waiters; a token one in a smoke run."""
+        return max(10, full // 100) if self.smoke else full
+
+    def seconds(self, full: float) -> float:
+        """A time to spend; a token one in a smoke run."""
+        return min(full, 0.5) if self.smoke else full
+
+    @contextmanager
+    def session(self) -> Iterator[None]:
+        """Ends every process that is started within it."""
+        outer, self._running = self._running, ExitStack()
+        try:
+            with self._running:
+                yield
+        finally:
+            self._running = outer
+
+    def start(self, cores: list[int], *command: object) -> Process:
+        """Starts a process, until the end of the innermost session."""
+        process = Process(cores, [str(word) for word in command])
+        self._running.callback(process.stop)
+        return process
+
+    def load(self, *args: object, cores: list[int] | None = None) -> Process:
+        """Starts the load binary, by default on the core of what is measured."""
+        return self.start(cores or self.one_core, self.binaries / "load", *args)
+
+    def undici(self, *args: object) -> Process:
+        """Starts the same in Node."""
+        return self.start(self.one_core, "node", "--no-warnings", ROOT / "bench/undici.js", *args)
