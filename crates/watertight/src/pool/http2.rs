@@ -55,6 +55,7 @@ pub(super) async fn run(socket: Socket, line: Line, settings: &Settings) -> Resu
                     task.pulse.doubt();
                 }
             }
+            task.pulse.busy = !streams.is_empty();
             if task.pulse.poll_mute(&mut task.connection, cx).is_ready() {
                 return Poll::Ready(End::Mute);
             }
@@ -160,13 +161,15 @@ async fn fly((mut job, mut pump, mut stream): (Job, Pump, Stream)) -> bool {
     pump.is_unanswered()
 }
 
-/// Tells a slow origin from a dead connection. One PING follows the silence after a request, and no
-/// more until the next request: some origins close a connection that is pinged at intervals.
+/// Tells a slow origin from a dead connection. One PING follows each silence while requests wait.
+/// Its answer prompts no other: some origins close a connection that is pinged at intervals.
 struct Pulse {
     control: Control,
     bytes_read: u64,
     /// Whether the origin's settings have come. Until they do, no other byte is a sign of life.
     settled: bool,
+    /// Whether any request is on the connection.
+    busy: bool,
     state: Beat,
     ping_after: Duration,
     patience: Duration,
@@ -177,6 +180,9 @@ struct Pulse {
 enum Beat {
     Calm,
     PingAt(Instant),
+    /// Unless the origin's settings come first.
+    UnsettledAt(Instant),
+    /// Unless the PING is answered first.
     DeadAt(Instant),
 }
 
@@ -187,7 +193,8 @@ impl Pulse {
             bytes_read: control.bytes_read(),
             control,
             settled: false,
-            state: Beat::DeadAt(Instant::now() + patience),
+            busy: false,
+            state: Beat::UnsettledAt(Instant::now() + patience),
             ping_after: (settings.read_timeout)
                 .map_or(PING_AFTER, |limit| PING_AFTER.min(limit / 2)),
             patience,
@@ -214,14 +221,19 @@ impl Pulse {
         let bytes_read = self.control.bytes_read();
         if self.settled && bytes_read != self.bytes_read {
             self.bytes_read = bytes_read;
-            self.state = Beat::Calm;
+            self.state = if self.busy && !matches!(self.state, Beat::DeadAt(_)) {
+                Beat::PingAt(Instant::now() + self.ping_after)
+            } else {
+                Beat::Calm
+            };
         }
     }
 
     fn poll_mute(&mut self, connection: &mut Connection, cx: &mut Context<'_>) -> Poll<()> {
         self.listen();
         loop {
-            let (Beat::PingAt(due) | Beat::DeadAt(due)) = self.state else {
+            let (Beat::PingAt(due) | Beat::UnsettledAt(due) | Beat::DeadAt(due)) = self.state
+            else {
                 return Poll::Pending;
             };
             if due < self.timer.deadline() {
