@@ -110,7 +110,6 @@ fn assert_no_post_twice(server: &Server) {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 4)]
 async fn random_cancellations_and_faults_leak_nothing_and_cross_no_response() {
-    let _turn = heavy_turn().await;
     let (authority, all) = (Authority::new(), Sockets::new());
     let server = || Server::builder().count_in(&all);
     let servers = [
@@ -154,7 +153,6 @@ async fn random_cancellations_and_faults_leak_nothing_and_cross_no_response() {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 4)]
 async fn a_flapping_origin_under_a_changing_config_costs_a_healthy_one_nothing() {
-    let _turn = heavy_turn().await;
     let healthy = Arc::new(Server::start(Reply::echo));
     let flapping = Arc::new(Server::start(|request| match request.index % 60 {
         40..50 => Reply::status(503),

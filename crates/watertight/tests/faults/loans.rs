@@ -80,7 +80,7 @@ async fn recalled_requests_keep_their_places_and_get_whole_large_responses() {
     let later = Burst::post(&pair.client, &pair.borrower, 3..4);
     until_load(&pair.client, &pair.borrower, 1, 4).await;
 
-    assert_sound(&pair.client, &pair.owner, 3).await;
+    assert_all_slots_work(&pair.client, &pair.owner, &pair.owner, 3).await;
     assert_eq!(stats(&pair.client, &pair.borrower).counters.recalled, 3);
     assert_eq!(burst.finished(), 0);
     pair.own_slot.open();

@@ -11,7 +11,6 @@ use crate::support::*;
 /// Each waiter gets a slot just before its deadline, dials, and is cancelled.
 #[tokio::test]
 async fn requests_that_keep_missing_their_deadlines_do_not_each_cost_a_connection() {
-    let _turn = heavy_turn().await;
     let server = Server::always(Reply::never());
     let client = client_for(&server, slots(32));
 

@@ -51,7 +51,6 @@ async fn a_thousand_waiters_keep_their_order_when_half_are_dropped() {
 
 #[tokio::test]
 async fn a_hundred_thousand_waiters_keep_their_order_when_half_are_dropped() {
-    let _turn = heavy_turn().await;
     assert_arrival_order(100_000).await;
 }
 

@@ -35,7 +35,6 @@ async fn one_idle_socket_closes_to_make_room_for_another_origin() {
 #[tokio::test]
 async fn thousands_of_hosts_leave_a_bounded_number_of_sockets_and_entries() {
     const UNUSED_ENTRIES: usize = 1_024;
-    let _turn = heavy_turn().await;
     let server = Server::start(|request| Reply::ok(request.authority().to_owned()));
     let client = Resolver::to(&[server.addr()]).client(Config::new().total_connections(32));
 

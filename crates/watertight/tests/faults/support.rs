@@ -39,7 +39,7 @@ pub(crate) fn client_for(server: &Server, config: OriginConfig) -> Client {
     client_with(Config::new().origin(server.origin(), config))
 }
 
-/// Tests that need many files or much processor time take turns.
+/// Tests that open hundreds of files take turns, so that the process stays under a limit of 1,024.
 pub(crate) async fn heavy_turn() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::const_new(());
     TURN.lock().await
@@ -258,7 +258,7 @@ async fn until_at_rest(client: &Client, origin: &impl Named, server: &Server) {
 }
 
 /// POSTs, because a GET could hide a lost slot by running on a loan.
-async fn assert_all_slots_work(
+pub(crate) async fn assert_all_slots_work(
     client: &Client,
     origin: &impl Named,
     server: &Server,
