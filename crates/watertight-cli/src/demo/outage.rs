@@ -79,7 +79,7 @@ pub(super) async fn run(screen: &Screen) -> anyhow::Result<Outage> {
         let rows = || {
             let row = |(api, before): (&Arc<Api>, usize)| {
                 let mut row = api.row();
-                row.note = format!("{:>3} failed  {}", api.failed() - before, row.note);
+                row.note = format!("{:>3} failed  {:12}", api.failed() - before, row.note);
                 row
             };
             apis.iter().zip(before).map(row).collect()

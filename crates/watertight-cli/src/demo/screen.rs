@@ -1,13 +1,16 @@
 //! The pools as they fill: live bars in a terminal, and a plain line now and then in a pipe.
 
 use std::io::{self, Write};
+use std::mem;
 use std::pin::pin;
 use std::time::Duration;
 
 use console::{Term, style, truncate_str};
 use tokio::time::{Instant, interval_at};
 
-const BAR_WIDTH: usize = 25;
+const LONGEST_BAR: usize = 25;
+/// The two counts of a row, and the gaps between its parts.
+const COUNTS_WIDTH: usize = 30;
 const CALLS_PER_CELL: usize = 4;
 
 pub(super) enum Screen {
@@ -74,6 +77,7 @@ impl Screen {
         );
         let mut scene = pin!(scene);
         let mut kept = Vec::new();
+        let mut last_load = 0;
         let outcome = loop {
             tokio::select! {
                 outcome = &mut scene => break outcome,
@@ -85,7 +89,9 @@ impl Screen {
                 Self::Pipe => print_plain(start.elapsed(), &rows)?,
                 Self::Silent => {}
             }
-            if keep == Keep::Last || load(&rows) >= load(&kept) {
+            // A call that is seen in one frame only was just passing through.
+            let lasting = load(&rows) <= mem::replace(&mut last_load, load(&rows));
+            if keep == Keep::Last || kept.is_empty() || (lasting && load(&rows) >= load(&kept)) {
                 kept = rows;
             }
         };
@@ -105,16 +111,18 @@ fn draw(term: &Term, rows: &[Row], drawn: usize) -> io::Result<()> {
     // A line that wrapped would throw the count of lines off.
     let width = usize::from(term.size().1).saturating_sub(1);
     let name_width = name_width(rows);
+    let notes = rows.iter().map(|row| row.note.len()).max().unwrap_or(0);
+    let bar_width = width.saturating_sub(name_width + COUNTS_WIDTH + notes);
     term.move_cursor_up(drawn)?;
     for row in rows {
         term.clear_line()?;
-        term.write_line(&truncate_str(&bar_line(row, name_width), width, ""))?;
+        let line = bar_line(row, name_width, bar_width.min(LONGEST_BAR));
+        term.write_line(&truncate_str(&line, width, ""))?;
     }
     term.flush()
 }
 
-fn bar_line(row: &Row, name_width: usize) -> String {
-    let mut room = BAR_WIDTH;
+fn bar_line(row: &Row, name_width: usize, mut room: usize) -> String {
     let mut cells = |symbol: &str, calls: usize| {
         let cells = calls.div_ceil(CALLS_PER_CELL).min(room);
         room -= cells;
