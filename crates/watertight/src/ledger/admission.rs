@@ -17,10 +17,13 @@ pub(super) enum Blocked {
     Nobody,
     /// The origin is at one of its own limits.
     Full,
-    /// It has a reservation, but after a live change others still hold those slots.
-    Total,
+    /// It has a reservation, but after a live change others still hold those slots. It needs the
+    /// total to hold with `room` to spare.
+    Total { room: usize },
     /// It needs a slot of the spare, and none is free, it has not earned one, or it is not next.
     Spare,
+    /// It has a slot that it could use, but after a live change too much of the spare is held.
+    Overdrawn,
     /// `rate` has no token until then.
     Rate(Time),
     /// No dial may start until then.
@@ -41,6 +44,9 @@ impl Ledger {
             }
             self.take_token(origin);
             self.send(id, socket);
+        }
+        if self.accounts[origin].owes_dial() {
+            self.provide_sockets(origin);
         }
         let blocked = loop {
             let Some(&id) = self.accounts[origin].queue.values().next() else {
@@ -73,7 +79,7 @@ impl Ledger {
             Some(socket) => self.sockets[socket].requests.is_empty(),
             None => !pooled || account.admitted.len() >= account.own.dialling,
         };
-        self.check_slots(origin, grows)?;
+        self.check_slots(origin, grows, ready.is_some())?;
 
         if let Some(socket) = ready {
             self.take_token(origin);
@@ -97,23 +103,28 @@ impl Ledger {
     }
 
     /// Whether the origin may go on using the slots that it holds and, if it `grows`, one more.
-    fn check_slots(&mut self, origin: OriginId, grows: bool) -> Result<(), Blocked> {
+    /// `reuses` says that a connection is ready.
+    fn check_slots(&mut self, origin: OriginId, grows: bool, reuses: bool) -> Result<(), Blocked> {
         self.recount(origin);
         let account = &self.accounts[origin];
         let wanted = account.held() + usize::from(grows);
         if wanted > account.settings.ceiling() {
             return Err(Blocked::Full);
         }
-        let (allowed, otherwise) = if wanted <= account.settings.reserved {
-            let needs_room = grows && account.own.idle.is_empty();
-            (
-                !needs_room || self.usage.footprint < self.total,
-                Blocked::Total,
-            )
-        } else if grows {
-            (self.may_grow_on_spare(origin, account), Blocked::Spare)
-        } else {
-            (self.usage.spare_held <= self.spare, Blocked::Spare)
+        let (reserved, usage) = (account.settings.reserved, self.usage);
+        let (allowed, otherwise) = match (wanted > reserved, grows) {
+            (true, true) => (self.may_grow_on_spare(origin, account), Blocked::Spare),
+            (true, false) => (usage.spare_held <= self.spare, Blocked::Overdrawn),
+            // A reservation has its room, except while the total comes down after a live change.
+            _ if reuses => return Ok(()),
+            _ => {
+                // If its reservation is full of sockets, closing an idle one makes the room.
+                let room = usize::from(grows && account.footprint() < reserved);
+                (
+                    usage.footprint + room <= self.total,
+                    Blocked::Total { room },
+                )
+            }
         };
         if allowed { Ok(()) } else { Err(otherwise) }
     }

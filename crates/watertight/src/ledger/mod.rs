@@ -23,8 +23,12 @@ mod rankings;
 mod report;
 mod requests;
 mod room;
+#[cfg(test)]
+mod simulation;
 mod sockets;
 mod terms;
+#[cfg(test)]
+mod tests;
 mod timers;
 mod window;
 

@@ -20,8 +20,10 @@ pub(super) struct Usage {
 /// Origins that wait for something, or have something to give, in the order of their turn.
 #[derive(Default)]
 pub(super) struct Rankings {
-    /// Waiting for slots of their reservation, after a live change.
-    for_reserved_slot: Ranking<Ticket>,
+    /// Waiting for slots of their reservation, after a live change, by the room they need.
+    for_reserved_slot: Ranking<(usize, Ticket)>,
+    /// Waiting for a lowered spare to hold, to go on with the slots that they have.
+    overdrawn: Ranking<()>,
     /// Waiting for a slot of the spare that they have earned, by how many they hold.
     for_earned_slot: Ranking<(usize, Ticket)>,
     /// Likewise, but they have not, so they wait until the spare is no longer crowded.
@@ -46,7 +48,8 @@ pub(super) struct Rankings {
 #[derive(Default)]
 pub(super) struct Standing {
     usage: Usage,
-    for_reserved_slot: Option<Ticket>,
+    for_reserved_slot: Option<(usize, Ticket)>,
+    overdrawn: Option<()>,
     for_earned_slot: Option<(usize, Ticket)>,
     for_unearned_slot: Option<(usize, Ticket)>,
     for_room: Option<(bool, Ticket)>,
@@ -126,9 +129,17 @@ impl Ledger {
         let earned = held < account.earned;
         let on_spare = account.charged() >= account.settings.reserved;
         let standing = &mut account.standing;
-        let old = standing.for_reserved_slot.unwrap_or(ticket);
-        let new = (account.blocked == Blocked::Total).then_some(old);
+        let old = standing
+            .for_reserved_slot
+            .map_or(ticket, |(_, ticket)| ticket);
+        let new = match account.blocked {
+            Blocked::Total { room } => Some((room, old)),
+            _ => None,
+        };
         (ranks.for_reserved_slot).set(origin, &mut standing.for_reserved_slot, new);
+
+        let new = (account.blocked == Blocked::Overdrawn).then_some(());
+        ranks.overdrawn.set(origin, &mut standing.overdrawn, new);
 
         let old = standing.spare_turn().filter(|turn| turn.0 == held);
         let turn = (account.blocked == Blocked::Spare).then(|| old.unwrap_or((held, ticket)));
@@ -173,8 +184,13 @@ impl Ledger {
 
     /// The origin whose turn it is, if a slot is free for it.
     pub(super) fn next_for_slot(&self) -> Option<OriginId> {
-        if let Some((_, origin)) = self.rankings.for_reserved_slot.first()
-            && self.usage.footprint < self.total
+        if let Some(((room, _), origin)) = self.rankings.for_reserved_slot.first()
+            && self.usage.footprint + room <= self.total
+        {
+            return Some(origin);
+        }
+        if let Some(((), origin)) = self.rankings.overdrawn.first()
+            && self.usage.spare_held <= self.spare
         {
             return Some(origin);
         }

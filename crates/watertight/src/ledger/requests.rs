@@ -315,7 +315,10 @@ impl Ledger {
         if request.need == Need::Lendable {
             request.need = Need::Pooled;
         }
+        let origin = request.origin;
         self.enter(id, Place::Queue);
+        // Those that have a slot came later, so they must not take a connection first.
+        self.return_slots_to_queue(origin);
         self.pass_breaker(id);
     }
 

@@ -27,6 +27,7 @@ impl Ledger {
             match account.own.idle.front() {
                 Some(&idle) if account.footprint() > account.settings.ceiling() => {
                     self.close(idle, false);
+                    self.touched.push(origin);
                 }
                 _ => break,
             }
@@ -121,8 +122,10 @@ impl Ledger {
         while self.usage.spare_footprint > self.spare
             && let Some(socket) = self.next_to_evict()
         {
+            let origin = self.sockets[socket].origin;
             self.close(socket, false);
-            self.rank(self.sockets[socket].origin);
+            self.recount(origin);
+            self.touched.push(origin);
         }
     }
 }

@@ -139,7 +139,7 @@ impl Account {
             }
             Blocked::DialPace(_) => Obstacle::DialPace,
             _ if self.unread > 0 => Obstacle::UnreadResponses(self.unread),
-            Blocked::Total | Blocked::Spare => Obstacle::Total,
+            Blocked::Total { .. } | Blocked::Spare | Blocked::Overdrawn => Obstacle::Total,
             Blocked::Full | Blocked::Nobody => Obstacle::Slots,
         })
     }

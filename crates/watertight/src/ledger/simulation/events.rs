@@ -1,0 +1,293 @@
+//! What callers, origins and the clock do.
+
+use std::time::Duration;
+
+use super::{Request, SocketState, World, audit, plans};
+use crate::config::Protocol;
+use crate::error::ErrorKind;
+use crate::ledger::{Answer, Awaiting, Need, Outcome, RequestId, Reuse, SocketId, Terms};
+
+impl World {
+    /// Tries until something has really happened.
+    pub(super) fn random_event(&mut self) {
+        while self.try_event().is_none() {}
+        self.after_event();
+    }
+
+    fn try_event(&mut self) -> Option<()> {
+        match self.rng.u32(..1_000) {
+            0..290 => self.arrive(),
+            290..500 => self.respond(),
+            500..570 => self.progress(),
+            570..590 => self.cancel(),
+            590..730 => self.end_dial(),
+            730..840 => self.end_close(),
+            840..850 => self.peer_closes(),
+            850..890 => self.state_stream_limit(),
+            890..892 => self.ledger.shed().then_some(()),
+            892..898 => {
+                let peer = self.rng.usize(..self.peers.len());
+                self.peers[peer].stalled = self.rng.u8(..3) == 0;
+                self.peers[peer].demand = self.rng.u32(..4).pow(2) + u32::from(peer == 0);
+                None
+            }
+            898..906 => self.features.changes.then(|| self.reconfigure()),
+            906..910 => Some(self.pass_time(3_000)),
+            910 => Some(self.pass_time(200_000)),
+            _ => Some(self.pass_time(60)),
+        }
+    }
+
+    /// Lets every origin answer, and checks that all requests end and all sockets close.
+    pub(super) fn drain(&mut self) {
+        self.peers.iter_mut().for_each(|peer| peer.stalled = false);
+        for _ in 0..10_000 {
+            if self.requests.is_empty() {
+                break;
+            }
+            let happened = (self.end_close())
+                .or_else(|| self.end_dial())
+                .or_else(|| self.respond());
+            happened.unwrap_or_else(|| self.pass_time(500));
+            self.after_event();
+        }
+        assert_eq!(self.requests.len(), 0, "requests wait for ever");
+        self.ledger.shut_down();
+        self.after_event();
+        while self.end_close().is_some() {
+            self.after_event();
+        }
+        assert_eq!(self.sockets.len(), 0, "sockets outlive the client");
+        audit::is_empty(&self.ledger);
+    }
+
+    pub(super) fn open_configured(&mut self) {
+        for peer in 0..self.peers.len() {
+            if self.plan.origins.contains_key(&self.peers[peer].origin) {
+                self.open(peer);
+            }
+        }
+    }
+
+    fn open(&mut self, peer: usize) {
+        if self.peers[peer].account.is_none() {
+            self.peers[peer].account = Some(self.ledger.open_account(self.terms(peer)));
+        }
+    }
+
+    fn terms(&self, peer: usize) -> Terms {
+        let origin = &self.peers[peer].origin;
+        Terms {
+            settings: self.plan.settings(origin.as_str()).clone(),
+            configured: self.plan.origins.contains_key(origin),
+            protocol: match (peer % 2, self.peers[peer].http2) {
+                (1, _) => Protocol::Auto,
+                (_, true) => Protocol::Http2,
+                (_, false) => Protocol::Http1,
+            },
+        }
+    }
+
+    fn arrive(&mut self) -> Option<()> {
+        let peer = self.rng.usize(..self.peers.len());
+        (self.rng.u32(..10) < self.peers[peer].demand).then_some(())?;
+        self.open(peer);
+        let need = match self.rng.u8(..30) {
+            0 => Need::Exclusive,
+            1..8 => Need::Pooled,
+            _ => Need::Lendable,
+        };
+        let id = self.ledger.arrive(self.peers[peer].account?, need, false);
+        let request = Request {
+            peer,
+            need,
+            order: self.events,
+            arrived: self.now,
+            socket: None,
+            on_loan: false,
+            was_recalled: false,
+            answered: false,
+            is_probe: false,
+        };
+        self.requests.insert(id, request);
+        self.arrival_at = Some(peer);
+        self.check_arrival(id);
+        Some(())
+    }
+
+    fn respond(&mut self) -> Option<()> {
+        let (id, socket) = self.pick_in_flight()?;
+        let request = &self.requests[&id];
+        let (answered, on_loan) = (request.answered, request.on_loan);
+        let outcome = match self.rng.u8(..20) {
+            0 => Outcome::Dropped,
+            1 => Outcome::Expired,
+            2 => Outcome::Failed(ErrorKind::Timeout),
+            3 if !answered => Outcome::Again {
+                stale: self.rng.bool(),
+            },
+            _ => Outcome::Complete,
+        };
+        let complete = outcome == Outcome::Complete;
+        (!complete || !self.peers[request.peer].stalled).then_some(())?;
+        let answer = (complete && !answered).then(|| self.answer());
+        let keeps = self.sockets[&socket].streams.is_some() || complete && self.rng.u8(..10) > 0;
+        let hint = (self.rng.u8(..10) == 0).then_some(Duration::from_millis(100));
+        let reuse = if keeps { Reuse::Yes(hint) } else { Reuse::No };
+
+        let stands = self.ledger.finish(id, socket, answer, outcome, reuse);
+        assert_eq!(stands, complete || !on_loan, "a failed loan is a recall");
+        if !stands {
+            return Some(());
+        }
+        if on_loan {
+            self.seen.note("loan completed");
+        }
+        if !keeps {
+            self.sockets.get_mut(&socket)?.state = SocketState::Closing;
+        }
+        match outcome {
+            Outcome::Again { .. } => self.requests.get_mut(&id)?.socket = None,
+            _ => drop(self.requests.remove(&id)),
+        }
+        Some(())
+    }
+
+    fn progress(&mut self) -> Option<()> {
+        let (id, _) = self.pick_in_flight()?;
+        let answer = self.answer();
+        let request = self.requests.get_mut(&id)?;
+        (!request.on_loan && !self.peers[request.peer].stalled).then_some(())?;
+        if std::mem::replace(&mut request.answered, true) {
+            let awaiting = [Awaiting::Origin, Awaiting::Reader, Awaiting::Writer];
+            self.ledger
+                .progress(id, self.rng.choice(awaiting)?, self.rng.bool());
+        } else {
+            self.ledger.answered(id, answer);
+        }
+        Some(())
+    }
+
+    fn cancel(&mut self) -> Option<()> {
+        let id = self.rng.choice(self.requests.keys().copied())?;
+        let request = &self.requests[&id];
+        let waiting = request.socket.is_none() || request.on_loan;
+        assert_eq!(self.ledger.cancel(id, Outcome::Dropped), waiting);
+        waiting.then(|| drop(self.requests.remove(&id)))
+    }
+
+    fn end_dial(&mut self) -> Option<()> {
+        let id = self.pick_socket(SocketState::Dialling)?;
+        let exclusive = self.on(id).next();
+        let socket = self.sockets.get_mut(&id)?;
+        if self.rng.u8(..12) > 0 {
+            let http2 = self.peers[socket.peer].http2 && socket.need == Need::Pooled;
+            socket.state = SocketState::Open;
+            socket.streams = http2.then_some(1);
+            self.ledger.connected(id, http2);
+            return Some(());
+        }
+        socket.state = SocketState::Closing;
+        if let Some(request) = exclusive {
+            let outcome = Outcome::Failed(ErrorKind::Connect);
+            assert!(self.ledger.finish(request, id, None, outcome, Reuse::No));
+            self.requests.remove(&request);
+        } else {
+            self.ledger.dial_failed(id, ErrorKind::Connect);
+        }
+        Some(())
+    }
+
+    fn end_close(&mut self) -> Option<()> {
+        let id = self.pick_socket(SocketState::Closing)?;
+        self.close(id)
+    }
+
+    /// The task ends without a word, as when its runtime is dropped.
+    fn peer_closes(&mut self) -> Option<()> {
+        let id = self.pick_socket(SocketState::Open)?;
+        self.close(id)
+    }
+
+    fn close(&mut self, id: SocketId) -> Option<()> {
+        self.sockets.remove(&id);
+        self.requests
+            .retain(|_, request| request.socket != Some(id) || !request.answered);
+        for request in self
+            .requests
+            .values_mut()
+            .filter(|r| r.socket == Some(id) && !r.on_loan)
+        {
+            request.socket = None;
+        }
+        self.ledger.closed(id);
+        Some(())
+    }
+
+    fn state_stream_limit(&mut self) -> Option<()> {
+        let id = self.pick_socket(SocketState::Open)?;
+        let socket = self.sockets.get_mut(&id).filter(|s| s.streams.is_some())?;
+        if socket.settled && self.rng.bool() {
+            self.ledger.retire(id);
+        } else {
+            let streams = self.rng.usize(1..=4);
+            (socket.streams, socket.settled) = (Some(streams), true);
+            self.ledger.stream_limit(id, streams);
+        }
+        Some(())
+    }
+
+    fn reconfigure(&mut self) {
+        self.plan = plans::random(&mut self.rng, &self.peers, self.features);
+        self.changed = true;
+        self.seen.note("reconfigured");
+        self.open_configured();
+        let mut terms = Vec::new();
+        for index in 0..self.peers.len() {
+            let new = self.terms(index);
+            let peer = &mut self.peers[index];
+            (peer.sends, peer.dials) = (Vec::new(), Vec::new());
+            // From now on, the cool-down that was running is all that is known of it.
+            peer.opened = new.settings.breaker.and(peer.opened);
+            terms.extend(peer.account.map(|account| (account, new)));
+        }
+        self.ledger.reconfigure(&self.plan, terms);
+    }
+
+    /// Stops at the ledger's next alarm, or a little late.
+    fn pass_time(&mut self, most_millis: u64) {
+        let until = self.now + Duration::from_millis(self.rng.u64(1..=most_millis));
+        let lateness = Duration::from_millis(self.rng.u64(..15));
+        self.now = match most_millis {
+            ..100 => until.min(self.ledger.next_tick().saturating_add(lateness)),
+            _ => until,
+        };
+        self.ledger.advance(self.now);
+    }
+
+    fn answer(&mut self) -> Answer {
+        if self.rng.u8(..6) == 0 {
+            Answer::ServerError
+        } else {
+            Answer::Sound
+        }
+    }
+
+    fn pick_socket(&mut self, state: SocketState) -> Option<SocketId> {
+        let matching = self
+            .sockets
+            .iter()
+            .filter(|(_, socket)| socket.state == state);
+        self.rng
+            .choice(matching.map(|(&id, _)| id).collect::<Vec<_>>())
+    }
+
+    fn pick_in_flight(&mut self) -> Option<(RequestId, SocketId)> {
+        let placed = self
+            .requests
+            .iter()
+            .filter_map(|(&id, r)| Some((id, r.socket?)));
+        let open = placed.filter(|(_, socket)| self.sockets[socket].state == SocketState::Open);
+        self.rng.choice(open.collect::<Vec<_>>())
+    }
+}
