@@ -71,9 +71,9 @@ export function drawCard(card, origin, span) {
  * @param {HTMLElement} card
  * @param {Origin} origin
  */
-function drawTank(card, { stats, slots, used, multiplexed }) {
+function drawTank(card, { stats, slots, used, waiting, multiplexed }) {
   const levels = {
-    ".layer.running": multiplexed ? used : used - stats.borrowed,
+    ".layer.running": multiplexed ? used : Math.min(stats.running, stats.limits.connections),
     ".layer.borrowed": used,
     ".layer.idle": multiplexed ? used : used + stats.free,
     ".layer.lent": stats.lent,
@@ -88,7 +88,7 @@ function drawTank(card, { stats, slots, used, multiplexed }) {
   write(card, ".level b", count(used));
   write(card, ".level span", ` of ${count(slots)} slots`);
 
-  const dots = Array.from({ length: Math.min(stats.queued, DOTS_PER_ROW * DOT_ROWS) }, (_, index) => {
+  const dots = Array.from({ length: Math.min(waiting, DOTS_PER_ROW * DOT_ROWS) }, (_, index) => {
     const [row, column] = [Math.floor(index / DOTS_PER_ROW), index % DOTS_PER_ROW];
     return `M${4 + column * 8} ${28 - row * 8}h0`;
   });

@@ -15,7 +15,8 @@ import { count, duration } from "./text.js";
  *   oldest_running_seconds: number | null,
  *   queue_wait: Histogram,
  *   latency: Histogram,
- * } & Record<"free" | "running" | "queued" | "size" | "borrowed" | "lent" | "unread", number>} OriginStats
+ * } & Record<Gauge, number>} OriginStats
+ * @typedef {"connected" | "free" | "running" | "queued" | "size" | "borrowed" | "lent" | "unread"} Gauge
  * @typedef {Record<"at" | "answers" | "errors" | "waits" | "waited" | "timed" | "took", number>} Totals
  * @typedef {Record<"at" | "answers" | "errors" | "wait" | "latency", number>} Trend
  * @typedef {keyof typeof STATES} State
@@ -104,10 +105,20 @@ export class Origin {
     return this.multiplexed ? in_flight : Math.min(in_flight, connections + borrow);
   }
 
-  /** Slots in use. A request on a loan is among `borrowed` but not `running`. */
+  /** Requests that run on another origin's slots. The stats count them as queued. */
+  get onLoan() {
+    const { connected, free, running, borrowed, queued } = this.stats;
+    return Math.max(0, Math.min(connected - free - running, borrowed, queued));
+  }
+
+  /** Slots with a request on them. */
   get used() {
-    const { running, borrowed, limits } = this.stats;
-    return this.multiplexed ? running : Math.max(running, Math.min(running, limits.connections) + borrowed);
+    return this.stats.running + this.onLoan;
+  }
+
+  /** Queued requests that are not on a loan. */
+  get waiting() {
+    return this.stats.queued - this.onLoan;
   }
 
   /** Rates and means over the last `RECENT` seconds. */
@@ -128,14 +139,15 @@ export class Origin {
   #judge(silence) {
     const { breaker, queued, size, throttled, unread, running, latency } = this.stats;
     const { answers, errors } = this.recent;
-    const waiting = `${count(queued)} waiting`;
+    const { waiting, onLoan } = this;
     if (breaker === "open") return ["open", "Refusing calls while it cools down"];
     if (breaker === "half_open") return ["probing", "One call will test the origin"];
     if (queued > 0 && unread > 0 && unread === running) return ["queueing", "Unread responses hold the slots"];
     if (silence >= Math.max(1, 2 * median(latency))) return ["stalled", `No answer for ${duration(silence)}`];
     if (errors > answers / 10) return ["failing", `Latest error: ${this.#lastError}`];
-    if (queued > 0 && throttled) return ["throttled", `${waiting}, held back by a rate`];
-    if (queued > 0) return ["queueing", `${waiting} for a slot`];
+    if (waiting > 0 && throttled) return ["throttled", `${count(waiting)} held back by a rate`];
+    if (waiting > 0) return ["queueing", `${count(waiting)} waiting for a slot`];
+    if (onLoan > 0) return ["healthy", `${count(onLoan)} queued, and served by loans`];
     if (size > 0 || answers > 0) return ["healthy", "No call is waiting for a slot"];
     return ["idle", "No calls just now"];
   }

@@ -116,7 +116,6 @@ function drawSummary(total) {
  */
 function verdict(all, alarms) {
   if (all.length === 0) return ["No calls yet", "Each origin appears here with its first call through the sidecar."];
-  const rest = all.filter(({ state }) => !STATES[state].alarm);
   const tally = Object.entries(STATES)
     .map(([state, { label }]) => ({ label, n: all.filter((origin) => origin.state === state).length }))
     .filter(({ n }) => n > 0)
@@ -127,7 +126,7 @@ function verdict(all, alarms) {
     const [{ title, state }] = alarms;
     return [state === "open" ? `${title} has its breaker open` : `${title} is ${state}`, tally];
   }
-  return [rest.some(({ stats }) => stats.queued > 0) ? "Some calls are waiting" : "All clear", tally];
+  return [all.some(({ waiting }) => waiting > 0) ? "Some calls are waiting" : "All clear", tally];
 }
 
 function drawOrigins() {
@@ -137,7 +136,7 @@ function drawOrigins() {
   const matches = origins.has(wanted)
     ? all.filter(({ url }) => url === wanted)
     : all.filter(({ title, url, state }) => `${title} ${url} ${STATES[state].label}`.toLowerCase().includes(wanted));
-  if (crowded) matches.sort((a, b) => STATES[a.state].rank - STATES[b.state].rank);
+  matches.sort((a, b) => (crowded ? STATES[a.state].rank - STATES[b.state].rank : a.title.localeCompare(b.title)));
   const shown = matches.slice(0, cardLimit);
 
   find(document, "#fleet").hidden = !crowded;
