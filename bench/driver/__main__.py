@@ -29,7 +29,9 @@ def main() -> None:
     """Runs the sections that were asked for, and writes each as it ends."""
     parser = argparse.ArgumentParser(prog="bench/run", description="Side-by-side benchmarks on loopback.")
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)} (default: all); or soak [MINUTES]")
-    parser.add_argument("--only", default="", metavar="TEXT", help="only the rows of cpu with TEXT; prints, and writes no page")
+    parser.add_argument(
+        "--only", default="", metavar="TEXT", help="only the rows of cpu with TEXT; prints, and writes no page"
+    )
     parser.add_argument("--smoke", action="store_true", help="debug builds and tiny counts, to test the harness")
     args = parser.parse_args()
 

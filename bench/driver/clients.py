@@ -55,7 +55,9 @@ def cpu(lab: Lab) -> Result:
     against_reqwest = {work: rounds.ratio("reqwest", "watertight", "cpu_us") for work, rounds in measured.items()}
     first, worst = next(iter(measured)), min(against_reqwest, key=against_reqwest.__getitem__)
     own = measured[first].median("watertight", "cpu_us")
-    times = {PEERS[peer]: own * measured[first].ratio(peer, "watertight", "cpu_us") for peer in measured[first].rounds[0]}
+    times = {
+        PEERS[peer]: own * measured[first].ratio(peer, "watertight", "cpu_us") for peer in measured[first].rounds[0]
+    }
     return Result(
         table(["work", *PEERS.values(), "our requests/s ÷ reqwest's", "rounds"], rows),
         [

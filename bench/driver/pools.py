@@ -100,7 +100,9 @@ def ports(lab: Lab) -> Result:
 def time_wait(origin_port: int) -> set[str]:
     """The local addresses of client sockets in TIME_WAIT whose other end was `origin_port`."""
     sockets = (line.split() for line in Path("/proc/net/tcp").read_text().splitlines())
-    return {local for _, local, remote, state, *_ in sockets if state == "06" and remote.endswith(f":{origin_port:04X}")}
+    return {
+        local for _, local, remote, state, *_ in sockets if state == "06" and remote.endswith(f":{origin_port:04X}")
+    }
 
 
 def rates(lab: Lab) -> Result:
