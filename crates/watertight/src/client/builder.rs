@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::{ACCEPT, ACCEPT_ENCODING, USER_AGENT};
+use http::header::{ACCEPT, ACCEPT_ENCODING, HOST, USER_AGENT};
 use http::{HeaderMap, HeaderValue};
 use parking_lot::Mutex;
 
@@ -43,6 +43,7 @@ impl ClientBuilder {
             mistake: None,
             habits: Habits {
                 headers: Arc::default(),
+                host: None,
                 codings: Codings::default(),
                 redirect: redirect::Policy::default(),
                 referer: true,
@@ -68,6 +69,7 @@ impl ClientBuilder {
         if let Some(codings) = self.habits.codings.accepted() {
             self.headers.entry(ACCEPT_ENCODING).or_insert(codings);
         }
+        self.habits.host = self.headers.remove(HOST);
         self.habits.headers = Arc::new(self.headers);
         Ok(Client(Arc::new(Shared {
             pool: Pool::new(config.plan()?, self.options)?,

@@ -6,7 +6,7 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use http::header::{ACCEPT_ENCODING, RANGE};
+use http::header::{ACCEPT_ENCODING, HOST, RANGE};
 use http::{HeaderMap, HeaderValue, Method};
 use tokio::time::Instant;
 use tracing::{Instrument, Span, field};
@@ -15,7 +15,7 @@ use url::Url;
 use super::content::Answer;
 use super::decompress::Codings;
 use super::redirect::{self, Trail};
-use super::request::check_count;
+use super::request::check_sendable;
 use super::retry::{self, Outcome};
 use super::{Client, Request, Response};
 use crate::config::LONGEST;
@@ -26,6 +26,8 @@ use crate::pool::{Call, Deadline, Target};
 /// What a client does to each of its calls.
 pub(super) struct Habits {
     pub(super) headers: Arc<HeaderMap>,
+    /// A default `Host`. Apart from the rest, because the pool looks for it in the call's own.
+    pub(super) host: Option<HeaderValue>,
     pub(super) codings: Codings,
     pub(super) redirect: redirect::Policy,
     pub(super) referer: bool,
@@ -105,7 +107,10 @@ impl Habits {
         if let Some(objection) = self.objection_to(&request.url) {
             return Err(Error::new(ErrorKind::Builder, objection).with_url(request.url));
         }
-        check_count(&request.headers)?;
+        check_sendable(&request.headers, request.body.as_ref())?;
+        if let Some(host) = &self.host {
+            request.suggest(HOST, host.clone())?;
+        }
         if self.codings.any() && request.headers.contains_key(RANGE) {
             // A slice of a compressed body cannot be decompressed.
             request.suggest(ACCEPT_ENCODING, HeaderValue::from_static("identity"))?;

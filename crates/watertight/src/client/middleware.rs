@@ -13,7 +13,7 @@ use crate::body::Body;
 /// and TLS are this client's. A failure is an `Error::Middleware` that downcasts to
 /// [`Error`](crate::Error). reqwest buffers the body, so `max_body` does not apply.
 ///
-/// ```
+/// ```no_run
 /// use reqwest_middleware::{ClientBuilder, reqwest};
 ///
 /// let client = ClientBuilder::new(reqwest::Client::new())

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use http::header::{AUTHORIZATION, HeaderName};
+use http::header::{AUTHORIZATION, CONTENT_LENGTH, HeaderName};
 use http::{HeaderMap, HeaderValue, Method, Version};
 use percent_encoding::percent_decode_str;
 use url::Url;
@@ -185,6 +185,21 @@ pub(super) fn check_count(headers: &HeaderMap) -> Result<()> {
         return Ok(());
     }
     let message = format!("a request may have {MOST_HEADERS} headers at most");
+    Err(Error::new(ErrorKind::Builder, message))
+}
+
+/// Refuses what cannot go on the wire. A wrong `Content-Length` would cut the body short, or leave
+/// the origin to read the next request as the rest of this one. hyper catches a short stream.
+pub(super) fn check_sendable(headers: &HeaderMap, body: Option<&Body>) -> Result<()> {
+    check_count(headers)?;
+    let Some(length) = body.map_or(Some(0), |body| body.as_bytes().map(<[u8]>::len)) else {
+        return Ok(());
+    };
+    let is_right = |value: &HeaderValue| value.to_str().is_ok_and(|it| it.parse() == Ok(length));
+    if headers.get(CONTENT_LENGTH).is_none_or(is_right) {
+        return Ok(());
+    }
+    let message = format!("Content-Length is wrong for a body of {length} bytes; leave it out");
     Err(Error::new(ErrorKind::Builder, message))
 }
 

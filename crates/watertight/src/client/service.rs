@@ -13,7 +13,7 @@ use parking_lot::RwLock;
 use tower_service::Service;
 use tracing::Instrument;
 
-use super::request::check_count;
+use super::request::check_sendable;
 use super::retry::{self, Outcome};
 use super::{Client, Request, Response, exchange};
 use crate::body::Body;
@@ -72,7 +72,8 @@ serve!(&Client);
 
 fn forward(client: &Client, request: http::Request<Body>) -> Pending<http::Response<Body>> {
     let (head, body) = request.into_parts();
-    let origin = match check_count(&head.headers).and_then(|()| origin_of(client, &head.uri)) {
+    let sendable = check_sendable(&head.headers, Some(&body));
+    let origin = match sendable.and_then(|()| origin_of(client, &head.uri)) {
         Ok(origin) => origin,
         Err(error) => return Box::pin(std::future::ready(Err(error))),
     };

@@ -22,6 +22,23 @@ async fn default_headers_yield_to_the_requests_own() {
     assert_eq!(all("accept"), ["*/*"]);
 }
 
+#[tokio::test]
+async fn a_default_host_header_replaces_the_usual_one() {
+    let server = Server::always(Reply::ok(""));
+    let client = builder().default_headers(headers(&[("host", "virtual.test")]));
+    client
+        .build()
+        .unwrap()
+        .get(server.url("/"))
+        .send()
+        .await
+        .unwrap();
+    assert_eq!(
+        Vec::from_iter(last(&server).headers.get_all("host")),
+        ["virtual.test"]
+    );
+}
+
 #[test]
 fn mistakes_are_reported_by_build() {
     for (builder, cause) in [

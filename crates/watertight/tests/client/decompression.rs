@@ -66,6 +66,15 @@ async fn truncated_or_corrupt_data_is_a_decode_error() {
 }
 
 #[tokio::test]
+async fn corrupt_data_fails_once_and_frees_the_connection_at_once() {
+    let server = Server::always(coded("gzip").endless("junk", std::time::Duration::from_millis(1)));
+    let mut response = client().get(server.url("/")).send().await.unwrap();
+    assert!(response.chunk().await.unwrap_err().is_decode());
+    assert_eq!(response.chunk().await.unwrap(), None);
+    server.until_open(0).await;
+}
+
+#[tokio::test]
 async fn a_broken_connection_is_not_blamed_on_the_coding() {
     let (gate, packed) = (Gate::new(), compress("gzip", b"some text").await);
     let server = Server::always(

@@ -5,6 +5,10 @@ use watertight::{Client, ErrorKind};
 use crate::{client, client_with, last, one_slot, redirect};
 
 fn chain(client: &Client) -> ClientWithMiddleware {
+    // A build of the whole workspace gives reqwest TLS, and then it panics without a provider.
+    #[cfg(feature = "rustls")]
+    #[allow(deprecated)] // No key is exchanged here.
+    let _ = rustls::crypto::ring::default_provider().install_default();
     ClientBuilder::new(reqwest::Client::new())
         .with(client.clone())
         .build()

@@ -50,6 +50,7 @@ async fn a_bad_request_is_a_builder_error_and_is_never_sent() {
         client.get(&url).header("bad name", "x"),
         client.get(&url).header("x", "a\r\nb: c"),
         client.get(&url).bearer_auth("a\nb"),
+        client.post(&url).header("content-length", 1).body("ab"),
     ] {
         let error = request.send().await.unwrap_err();
         assert!(
@@ -128,6 +129,17 @@ async fn a_wrapped_body_keeps_its_length() {
         .await
         .unwrap();
     assert_eq!(last(&server).header("content-length"), Some("4"));
+}
+
+#[tokio::test]
+async fn a_body_shorter_than_its_content_length_is_an_error() {
+    let server = Server::start(Reply::echo);
+    for body in [Body::from("four"), stream("four"), Body::default()] {
+        let request = client().post(server.url("/")).header("content-length", 9);
+        let result = testkit::within("the call's end", request.body(body).send()).await;
+        assert!(result.is_err(), "{result:?}");
+    }
+    assert_eq!(server.hits(), 0);
 }
 
 #[tokio::test]

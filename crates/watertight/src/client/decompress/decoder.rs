@@ -45,14 +45,8 @@ pub(super) fn apply(codings: Codings, mut answer: Answer) -> Answer {
     };
     head.headers.remove(CONTENT_ENCODING);
     head.headers.remove(CONTENT_LENGTH);
-    let source = Source {
-        content: answer.content,
-        chunk: Bytes::new(),
-        trailers: None,
-        ended: false,
-    };
     let decoder = Decoder {
-        codec: start(source),
+        codec: start(Source::new(answer.content)),
         output: BytesMut::new(),
         started: false,
     };
@@ -73,7 +67,9 @@ impl Decoder {
         self.started =
             self.started || !ready!(Pin::new(self.codec.source()).poll_fill_buf(cx))?.is_empty();
         if self.started {
-            self.output.reserve(PIECE);
+            if self.output.capacity() < PIECE / 4 {
+                self.output.reserve(PIECE);
+            }
             ready!(poll_read_buf(
                 Pin::new(&mut self.codec),
                 cx,
@@ -103,8 +99,9 @@ impl http_body::Body for Decoder {
             }
             Ok(piece) => Some(Ok(Frame::data(piece))),
             Err(cause) => {
-                // Nothing more can be read, so the slot goes back now.
-                self.codec.source().content = Content::Other(Body::default());
+                // The slot goes back now, and the body ends here rather than fail for ever.
+                *self.codec.source() = Source::new(Content::Other(Body::default()));
+                self.started = false;
                 Some(Err(cause.downcast().unwrap_or_else(|cause| {
                     let message = "the response could not be decompressed";
                     Error::new(ErrorKind::Decode, message).caused_by(cause)
@@ -148,6 +145,17 @@ struct Source {
     chunk: Bytes,
     trailers: Option<HeaderMap>,
     ended: bool,
+}
+
+impl Source {
+    fn new(content: Content) -> Self {
+        Self {
+            content,
+            chunk: Bytes::new(),
+            trailers: None,
+            ended: false,
+        }
+    }
 }
 
 impl AsyncBufRead for Source {
