@@ -74,6 +74,7 @@ impl Ledger {
     }
 
     /// An HTTP/2 origin has stated how many streams the connection may carry.
+    #[cfg_attr(not(feature = "http2"), allow(dead_code))]
     pub(crate) fn stream_limit(&mut self, id: SocketId, streams: usize) {
         // A limit of zero would have us dial for ever. One request waits on the wire instead.
         let streams = streams.max(1);
@@ -123,6 +124,7 @@ impl Ledger {
     }
 
     /// The connection can take no new request.
+    #[cfg_attr(not(feature = "http2"), allow(dead_code))]
     pub(crate) fn retire(&mut self, id: SocketId) {
         self.stop_using(id);
         self.settle(self.sockets[id].origin);

@@ -153,6 +153,7 @@ impl Seat {
         (self.shared).update(|state| state.ledger.connected(self.socket, http2));
     }
 
+    #[cfg(feature = "http2")]
     pub(super) fn retire(&self) {
         self.shared.update(|state| state.ledger.retire(self.socket));
     }

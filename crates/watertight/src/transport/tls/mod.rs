@@ -18,6 +18,7 @@ use crate::error::{Error, ErrorKind, Result};
 
 /// A certificate authority to trust.
 #[derive(Clone)]
+#[cfg_attr(not(feature = "rustls-no-provider"), allow(dead_code))]
 pub struct Certificate(Vec<CertificateDer<'static>>);
 
 impl Certificate {
