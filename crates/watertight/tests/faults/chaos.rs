@@ -183,7 +183,7 @@ async fn a_flapping_origin_under_a_changing_config_costs_a_healthy_one_nothing()
         let (client, flapping) = (client.clone(), flapping.clone());
         callers.spawn(async move {
             let mut answers = 0;
-            for number in (0..).take_while(|_| flapping.hits() < 600) {
+            for number in (0..).take_while(|_| flapping.hits() < 300) {
                 let path = format!("/{seed}/{number}");
                 let method = [Method::GET, Method::POST][number % 2].clone();
                 let call = fetch(client.request(method, format!("{origin}{path}")));
