@@ -1,12 +1,11 @@
 //! Counting a client's sockets from the other end.
 
-use std::io::ErrorKind;
-use std::mem::MaybeUninit;
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use parking_lot::Mutex;
-use socket2::SockRef;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::retry_on_intr;
 use tokio::net::TcpStream;
 
 /// The sockets of one server, or of several that share it through
@@ -76,11 +75,14 @@ impl Counts {
     }
 }
 
-/// After a reset a socket has no peer, and after a FIN a peek finds the end of the stream.
+/// A reset or a FIN shows here even while bytes before it are unread.
 fn is_connected(stream: &TcpStream) -> bool {
-    stream.peer_addr().is_ok()
-        && match SockRef::from(stream).peek(&mut [MaybeUninit::uninit()]) {
-            Ok(unread) => unread > 0,
-            Err(error) => error.kind() == ErrorKind::WouldBlock,
-        }
+    #[cfg(target_os = "linux")]
+    let events = PollFlags::IN | PollFlags::RDHUP;
+    #[cfg(not(target_os = "linux"))]
+    let events = PollFlags::IN;
+    let mut polled = [PollFd::new(stream, events)];
+    retry_on_intr(|| poll(&mut polled, Some(&Timespec::default())))
+        .expect("a socket can be polled");
+    (polled[0].revents() - PollFlags::IN).is_empty()
 }

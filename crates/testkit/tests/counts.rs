@@ -24,8 +24,8 @@ async fn a_close_that_the_server_has_not_read_does_not_raise_the_peak() {
     });
     for round in 0..100 {
         let mut stream = TcpStream::connect(server.addr()).unwrap();
+        stream.write_all(b"unread").unwrap();
         if round % 2 == 0 {
-            stream.write_all(b"unread").unwrap();
             let linger = Some(std::time::Duration::ZERO);
             SockRef::from(&stream).set_linger(linger).unwrap();
         }
