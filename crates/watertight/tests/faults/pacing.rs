@@ -24,7 +24,9 @@ async fn requests_that_keep_missing_their_deadlines_do_not_each_cost_a_connectio
         assert!(finish(call).await.unwrap_err().is_timeout());
     }
 
-    let connections = server.sockets().accepted();
+    // The origin may still be working through its backlog.
+    let dials = stats(&client, &server).counters.dials as usize;
+    let connections = server.sockets().accepted().max(dials);
     assert!(connections <= 500, "{connections} connections");
     assert_sound(&client, &server, 32).await;
 }
