@@ -8,6 +8,7 @@ mod serve;
 mod sidecar;
 mod stats;
 
+use std::io;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -43,7 +44,11 @@ fn main() -> ExitCode {
         Command::Stats(args) => stats::run(&args),
     };
     outcome.unwrap_or_else(|error| {
-        eprintln!("watertight: {error:#}");
+        // As in `watertight demo | head`, the reader has seen enough.
+        let io_error = error.downcast_ref::<io::Error>();
+        if io_error.is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) {
+            eprintln!("watertight: {error:#}");
+        }
         ExitCode::FAILURE
     })
 }
