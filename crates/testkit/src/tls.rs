@@ -81,7 +81,8 @@ impl Authority {
         &self.identity
     }
 
-    pub(crate) fn server_config(&self, verify_clients: bool) -> ServerConfig {
+    /// For a server of a test's own, with a new certificate from this authority.
+    pub fn server_config(&self, verify_clients: bool) -> ServerConfig {
         #[allow(deprecated, reason = "throwaway keys need no post-quantum exchange")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let verifier = if verify_clients {
