@@ -1,0 +1,96 @@
+//! Variables belong to a whole process, so each case runs this test binary again.
+
+use std::env;
+use std::process::Command;
+
+use testkit::{Authority, Reply, Server};
+use watertight::Client;
+
+use crate::{get, root};
+
+/// What a new client gets from `url`, in a process with only these variables.
+fn fetched_under(variables: &[(&str, &str)], url: &str) -> String {
+    let output = Command::new(env::current_exe().unwrap())
+        .args(["environment::child", "--exact", "--ignored", "--nocapture"])
+        .env_clear()
+        .envs(variables.iter().copied())
+        .env("CHILD_URL", url)
+        .output()
+        .unwrap();
+    String::from_utf8(output.stderr).unwrap()
+}
+
+#[tokio::test]
+#[ignore = "the other tests here run it"]
+async fn child() {
+    let Ok(url) = env::var("CHILD_URL") else {
+        return;
+    };
+    let client = match env::var("CHILD_ROOT").as_deref() {
+        Ok("merge") => Client::builder().tls_certs_merge([root(&Authority::new())]),
+        Ok("only") => Client::builder().tls_certs_only([root(&Authority::new())]),
+        _ => Client::builder(),
+    };
+    let result = get(&client.build().unwrap(), &url).await;
+    eprint!("{}", result.unwrap_or_else(|error| error.to_string()));
+}
+
+#[test]
+fn proxy_variables_are_followed() {
+    let (proxy, origin) = (
+        Server::always(Reply::ok("proxy")),
+        Server::always(Reply::ok("direct")),
+    );
+    let (proxy, url) = (&*proxy.origin(), origin.url("/"));
+
+    for (variables, expected) in [
+        (&[("HTTP_PROXY", proxy)][..], "proxy"),
+        (&[("all_proxy", proxy)], "proxy"),
+        (&[("HTTPS_PROXY", proxy)], "direct"),
+        (
+            &[("http_proxy", proxy), ("NO_PROXY", "other.test")],
+            "proxy",
+        ),
+        (&[("http_proxy", proxy), ("NO_PROXY", "*")], "direct"),
+        (
+            &[("http_proxy", proxy), ("no_proxy", "::1, 127.0.0.0/8")],
+            "direct",
+        ),
+    ] {
+        assert_eq!(fetched_under(variables, &url), expected, "{variables:?}");
+    }
+}
+
+#[test]
+fn system_roots_are_trusted_unless_the_client_lists_its_only_roots() {
+    let authority = Authority::new();
+    let server = Server::builder().tls(&authority).always(Reply::ok("safe"));
+    let file = authority.ca_file();
+    let with = |root| {
+        let variables = [
+            ("SSL_CERT_FILE", file.to_str().unwrap()),
+            ("CHILD_ROOT", root),
+        ];
+        fetched_under(&variables, &server.url("/"))
+    };
+
+    assert_eq!(with(""), "safe");
+    assert_eq!(with("merge"), "safe");
+    assert!(with("only").contains("invalid peer certificate"));
+}
+
+#[test]
+fn machine_without_roots_builds_a_client_and_says_what_https_lacks() {
+    let authority = Authority::new();
+    let plain = Server::always(Reply::ok("plain"));
+    let secure = Server::builder().tls(&authority).always(Reply::ok(""));
+    let no_certificates = authority.identity().key_file.to_str().unwrap();
+    let variables = [("SSL_CERT_FILE", no_certificates)];
+
+    assert_eq!(fetched_under(&variables, &plain.url("/")), "plain");
+    let message = fetched_under(&variables, &secure.url("/"));
+    assert!(
+        message.contains("this machine has no root certificates"),
+        "{message}"
+    );
+}

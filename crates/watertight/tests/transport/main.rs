@@ -1,0 +1,41 @@
+//! From a URL to a connection: addresses, proxies and TLS, against loopback origins.
+#![cfg(all(feature = "rustls", feature = "http2"))]
+
+mod addresses;
+mod certificates;
+mod environment;
+mod handshake;
+mod mock_proxy;
+mod proxies;
+
+use testkit::{Authority, within};
+use watertight::{Certificate, Client, ClientBuilder, Error, ErrorKind};
+
+/// A builder that ignores the machine's proxy.
+fn builder() -> ClientBuilder {
+    Client::builder().no_proxy()
+}
+
+fn root(authority: &Authority) -> Certificate {
+    Certificate::from_pem(authority.pem().as_bytes()).unwrap()
+}
+
+fn trusting(authority: &Authority) -> ClientBuilder {
+    builder().tls_certs_only([root(authority)])
+}
+
+async fn get(client: &Client, url: &str) -> watertight::Result<String> {
+    within(url, async { client.get(url).send().await?.text().await }).await
+}
+
+/// The error of a dial that must fail with `kind`, and say `words`.
+async fn failed_dial(client: &Client, url: &str, kind: ErrorKind, words: &str) -> Error {
+    let error = get(client, url).await.unwrap_err();
+    assert_eq!(error.kind(), kind, "{error}");
+    assert!(error.to_string().contains(words), "{error}");
+    assert!(
+        error.is_connect() && !error.may_have_been_sent(),
+        "{error:?}"
+    );
+    error
+}
