@@ -17,8 +17,7 @@ run() {
 ip link set lo up
 echo 40000 40199 >/proc/sys/net/ipv4/ip_local_port_range
 echo 0 >/proc/sys/net/ipv4/tcp_tw_reuse
-counts=$("$1" ports "$2" "$3" 8080 "$4")
-echo "$counts $(ss -Htn state time-wait 'dport = :8080' | wc -l)"
+"$1" ports "$2" "$3" 8080 "$4"
 INSIDE
   read -r sockets out_of_ports time_wait <"$tmp/result"
 }
@@ -31,4 +30,5 @@ for ending in timeout cancel close; do
 
   run reqwest "$ending" 2000
   expect "$ending: EADDRNOTAVAIL from reqwest, in a tenth of the requests" "$out_of_ports" -gt 0
+  expect "$ending: left in TIME_WAIT by reqwest" "$time_wait" -gt 0
 done

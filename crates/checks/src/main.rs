@@ -28,7 +28,7 @@ enum Command {
     Download { url: String },
     /// Streams a request, and prints the answer.
     Upload { url: String, mebibytes: usize },
-    /// Ends requests in one way, and prints the sockets accepted and the EADDRNOTAVAIL errors.
+    /// Ends requests in one way, and counts sockets accepted, EADDRNOTAVAIL errors and TIME_WAIT.
     Ports {
         library: Library,
         ending: ports::Ending,

@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::net::Ipv4Addr;
+use std::process::Command;
 use std::time::Duration;
 use std::{io, iter};
 
@@ -64,7 +65,9 @@ pub(crate) async fn run(library: Library, ending: Ending, port: u16, count: usiz
     if let Some(error) = others.into_iter().next() {
         return Err(error);
     }
-    println!("{} {}", server.sockets().accepted(), out_of_ports.len());
+    // Counted while the client lives: its idle connections close with a FIN when the program ends.
+    let (accepted, time_wait) = (server.sockets().accepted(), in_time_wait(port)?);
+    println!("{accepted} {} {time_wait}", out_of_ports.len());
     Ok(())
 }
 
@@ -110,6 +113,17 @@ impl Capped {
             }
         }
     }
+}
+
+fn in_time_wait(port: u16) -> Result<usize> {
+    let filter = format!("dport = :{port}");
+    let ss = Command::new("ss")
+        .args(["-Htn", "state", "time-wait", &filter])
+        .output()?;
+    if !ss.status.success() {
+        return Err(String::from_utf8_lossy(&ss.stderr).into());
+    }
+    Ok(String::from_utf8(ss.stdout)?.lines().count())
 }
 
 fn is_out_of_ports(error: &(dyn Error + 'static)) -> bool {
