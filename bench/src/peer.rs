@@ -1,4 +1,4 @@
-//! The clients under comparison, behind one call. All use rustls with ring.
+//! The clients under comparison, behind one call. All use rustls with aws-lc-rs.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -171,8 +171,7 @@ fn tls(ca_file: Option<&Path>) -> Result<rustls::ClientConfig> {
     if let Some(path) = ca_file {
         roots.add(CertificateDer::from_pem_file(path)?)?;
     }
-    #[allow(deprecated, reason = "ring is what Watertight uses")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     Ok(rustls::ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots)

@@ -83,8 +83,7 @@ impl Authority {
 
     /// For a server of a test's own, with a new certificate from this authority.
     pub fn server_config(&self, verify_clients: bool) -> ServerConfig {
-        #[allow(deprecated, reason = "throwaway keys need no post-quantum exchange")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let verifier = if verify_clients {
             let mut roots = RootCertStore::empty();
             roots.add(self.der()).unwrap();

@@ -46,7 +46,7 @@
 //!
 //! | feature | adds |
 //! |---|---|
-//! | `default-tls` (default), `rustls` | HTTPS, by rustls with ring and the system's roots |
+//! | `default-tls` (default), `rustls` | HTTPS, by rustls with aws-lc-rs and the system's roots |
 //! | `rustls-no-provider` | HTTPS with a crypto provider that the program installs |
 //! | `http2` (default) | HTTP/2, by ALPN or by prior knowledge |
 //! | `charset` (default) | text in encodings other than UTF-8 |

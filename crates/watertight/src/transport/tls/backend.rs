@@ -86,11 +86,8 @@ impl TlsConfig {
 fn provider() -> Option<Arc<CryptoProvider>> {
     let installed = CryptoProvider::get_default().cloned();
     #[cfg(feature = "rustls")]
-    #[allow(
-        deprecated,
-        reason = "ring has no post-quantum key exchange; a user can install another"
-    )]
-    let installed = installed.or_else(|| Some(rustls::crypto::ring::default_provider().into()));
+    let installed =
+        installed.or_else(|| Some(rustls::crypto::aws_lc_rs::default_provider().into()));
     installed
 }
 
