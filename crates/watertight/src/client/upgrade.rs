@@ -9,6 +9,9 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 /// The connection after [`Response::upgrade`](super::Response::upgrade). It holds one of its
 /// origin's slots until it is dropped.
+///
+/// Shut it down to be sure that all you wrote is delivered: if neither side has closed, dropping it
+/// resets the connection, which frees the port at once.
 #[derive(Debug)]
 pub struct Upgraded(TokioIo<hyper::upgrade::Upgraded>);
 

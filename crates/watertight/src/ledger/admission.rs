@@ -147,7 +147,8 @@ impl Ledger {
         if let Some(until) = account.no_dial_until(self.now) {
             return Err(Blocked::DialPace(until));
         }
-        if account.dials_are_paced() && account.owes_dial() {
+        let undialled = account.owes_dial() || account.admitted.len() > account.own.dialling;
+        if account.dials_are_paced() && undialled {
             return Err(Blocked::Full);
         }
         if let Some(until) = account.rate_of_dials.empty_until(self.now) {

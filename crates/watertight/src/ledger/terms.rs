@@ -102,6 +102,8 @@ pub(crate) enum Obstacle {
     Total,
     /// New connections were being paced.
     DialPace,
+    /// It had a slot, but the dials that it waited for kept failing.
+    Dials,
 }
 
 /// What a response head says about the origin's health.

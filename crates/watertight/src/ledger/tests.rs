@@ -200,6 +200,40 @@ fn unused_accounts_are_bounded_and_expire_but_not_before_their_rate_refills() {
 }
 
 #[test]
+fn requests_behind_failing_http2_dials_do_not_wait_past_the_queue_timeout() {
+    let (mut rig, _) = Rig::new(200, &[]);
+    let ledger = &mut rig.ledger;
+    let origin = ledger.open_account(Terms {
+        settings: Arc::default(),
+        configured: false,
+        protocol: Protocol::Http2,
+    });
+    let dial = |ledger: &mut Ledger| {
+        ledger.decisions().find_map(|decision| match decision {
+            Decision::Dial { socket, .. } => Some(socket),
+            _ => None,
+        })
+    };
+    ledger.arrive(origin, Need::Pooled, false);
+    let draining = dial(ledger).unwrap();
+    ledger.connected(draining, true);
+    ledger.stream_limit(draining, 100);
+    ledger.retire(draining);
+    for _ in 0..50 {
+        ledger.arrive(origin, Need::Pooled, false);
+    }
+
+    for _ in 0..6 {
+        let doomed = dial(ledger).unwrap();
+        ledger.advance(ledger.now + Duration::from_secs(10));
+        ledger.dial_failed(doomed, crate::ErrorKind::Timeout);
+        ledger.closed(doomed);
+        while ledger.tick() {}
+    }
+    assert_eq!(ledger.requests.len(), 1);
+}
+
+#[test]
 fn retry_budget_comes_back_as_its_window_passes() {
     let settings = Settings {
         retry: Some(RetrySettings::default()),

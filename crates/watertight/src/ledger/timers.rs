@@ -41,6 +41,9 @@ impl Ledger {
         while let Some((_, id)) = self.next_queue_expiry(origin).filter(|e| e.0 <= self.now) {
             self.refuse(id, self.accounts[origin].queue_timeout(self.now));
         }
+        while let Some((_, id)) = self.next_slot_expiry(origin).filter(|e| e.0 <= self.now) {
+            self.refuse(id, Refusal::QueueTimeout(Obstacle::Dials));
+        }
         self.settle(origin);
         true
     }
@@ -68,6 +71,9 @@ impl Ledger {
             }
         }
         if let Some((at, _)) = self.next_queue_expiry(origin) {
+            due = due.min(at);
+        }
+        if let Some((at, _)) = self.next_slot_expiry(origin) {
             due = due.min(at);
         }
         if let Some((at, _)) = self.next_idle_expiry(origin) {
@@ -102,6 +108,17 @@ impl Ledger {
             self.requests[id].arrived + account.settings.queue_timeout,
             id,
         ))
+    }
+
+    /// A request with a slot waits for two dials at most: one that finds out the protocol, and its
+    /// own. But one HTTP/2 dial stands for many requests and its failure fails only one, so the
+    /// rest need a time limit too.
+    fn next_slot_expiry(&self, origin: OriginId) -> Option<(Time, RequestId)> {
+        let account = &self.accounts[origin];
+        let (_, &id) = account.admitted.first_key_value()?;
+        let (request, settings) = (&self.requests[id], &account.settings);
+        let dialled_by = request.granted + 2 * settings.connect_timeout;
+        Some((dialled_by.max(request.arrived + settings.queue_timeout), id))
     }
 
     fn next_idle_expiry(&self, origin: OriginId) -> Option<(Time, SocketId)> {

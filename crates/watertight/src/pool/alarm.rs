@@ -76,6 +76,10 @@ impl Drop for Running {
                 return Vec::new();
             }
             self.0.alarm_is_running.store(false, Release);
+            // On a runtime without timers, starting again at once would only panic again.
+            if std::thread::panicking() {
+                return Vec::new();
+            }
             let callers = state
                 .exchanges
                 .values()

@@ -2,10 +2,12 @@
 
 use std::future::poll_fn;
 use std::net::SocketAddr;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tokio::runtime::Handle;
 use tokio::time::Instant;
 
@@ -131,7 +133,10 @@ async fn dial(seat: &Arc<Seat>, route: &Route, mode: Mode) -> Result<(Dialled, L
     let began = Instant::now();
     // Boxed, so that the task does not keep the room for a handshake all its life.
     let dialling = Box::pin(seat.shared.connector.dial(route, mode, seat.clone()));
-    let mut dialled = dialling.await.inspect_err(|error| {
+    // It calls code of the user's. Unless a panic fails the dial, the ledger dials again for ever.
+    let outcome = AssertUnwindSafe(dialling).catch_unwind().await;
+    let outcome = outcome.unwrap_or_else(|_| Err(refusal::dial_panicked()));
+    let mut dialled = outcome.inspect_err(|error| {
         tracing::debug!(origin = %route.origin, kind = %error.kind(), "dial failed");
     })?;
     tracing::debug!(origin = %route.origin, address = %dialled.remote_addr, "connected");

@@ -21,6 +21,10 @@ pub(super) const READ_AHEAD: usize = 256 * 1024;
 /// A chunk counts as at least this many bytes, which bounds how many chunks are kept.
 const MIN_CHUNK_WEIGHT: usize = 16;
 
+/// A chunk keeps the whole read buffer that it came in, of 8 KiB or more. So one below this size is
+/// copied out if it has to wait behind others.
+const SMALL_CHUNK: usize = 4 * 1024;
+
 pub(super) struct Exchange {
     /// The caller's. Dials on its behalf are spawned there.
     pub(super) runtime: Handle,
@@ -120,10 +124,16 @@ impl Exchange {
 
 impl Chunks {
     pub(super) fn push(&mut self, chunk: Bytes) {
-        if !chunk.is_empty() {
-            self.weight += chunk.len().max(MIN_CHUNK_WEIGHT);
-            self.data.push_back(chunk);
+        if chunk.is_empty() {
+            return;
         }
+        self.weight += chunk.len().max(MIN_CHUNK_WEIGHT);
+        let copy = self.has_data() && chunk.len() < SMALL_CHUNK;
+        self.data.push_back(if copy {
+            Bytes::copy_from_slice(&chunk)
+        } else {
+            chunk
+        });
     }
 
     pub(super) fn pop(&mut self) -> Option<Bytes> {
@@ -136,10 +146,11 @@ impl Chunks {
     pub(super) fn append(&mut self, later: &mut Self) {
         if self.data.is_empty() {
             std::mem::swap(&mut self.data, &mut later.data);
-        } else {
-            self.data.append(&mut later.data);
+            self.weight = std::mem::take(&mut later.weight);
         }
-        self.weight += std::mem::take(&mut later.weight);
+        while let Some(chunk) = later.pop() {
+            self.push(chunk);
+        }
         self.trailers = later.trailers.take().or(self.trailers.take());
         self.end = later.end.take().or(self.end.take());
     }
@@ -159,5 +170,28 @@ pub(super) fn register(slot: &mut Option<Waker>, cx: &Context<'_>) {
         .is_some_and(|waker| waker.will_wake(cx.waker()))
     {
         *slot = Some(cx.waker().clone());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn small_chunks_that_pile_up_let_go_of_their_read_buffers() {
+        let buffers: Vec<_> = (0..3).map(|n| Bytes::from(vec![n; 8192])).collect();
+        let mut unread = Chunks::default();
+        for buffer in &buffers {
+            let mut arrived = Chunks::default();
+            arrived.push(buffer.slice(..20));
+            unread.append(&mut arrived);
+        }
+
+        assert!(buffers[1..].iter().all(Bytes::is_unique));
+        assert_eq!(unread.weight(), 60);
+        let firsts: Vec<_> = std::iter::from_fn(|| unread.pop())
+            .map(|chunk| chunk[0])
+            .collect();
+        assert_eq!(firsts, [0, 1, 2]);
     }
 }

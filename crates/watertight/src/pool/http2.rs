@@ -16,7 +16,7 @@ use super::link::{Assignment, Order};
 use super::pump::Pump;
 use crate::config::{LONGEST, Settings};
 use crate::error::{Error, ErrorKind, Result};
-use crate::ledger::Reuse;
+use crate::ledger::{Outcome, Reuse};
 use crate::transport::{Control, Farewell, Socket};
 use crate::wire::http2::{Connection, Stream};
 
@@ -83,6 +83,11 @@ pub(super) async fn run(socket: Socket, line: Line, settings: &Settings) -> Resu
             seat.dial_failed(&cause.into_iter().fold(error, Error::caused_by));
         }
         End::Mute | End::Closed(_) => seat.retire(),
+    }
+    // Requests that were assigned just before the ledger heard go back, and do not wait for the rest.
+    while let Some(assignment) = seat.link.take_assignment() {
+        let again = Ending::Gone(Outcome::Again { stale: false });
+        Job::new(&seat, assignment).finish(again, Reuse::Yes(None));
     }
     // This fails the streams that still wait. Others have their response, and finish delivering it.
     drop(task);

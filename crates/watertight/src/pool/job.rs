@@ -42,7 +42,7 @@ pub(super) struct Job {
 
 pub(super) enum Ending {
     Complete,
-    /// The caller left, or the loan was recalled.
+    /// With nothing to tell the caller, who has left or goes on waiting.
     Gone(Outcome),
     Expired,
     Fault(Fault),
@@ -116,6 +116,7 @@ impl Job {
     }
 
     pub(super) fn open_tunnel(mut self, socket: Socket) {
+        socket.control().hand_over();
         self.hand_over(Some(Answer::Sound));
         let exchange = &self.assignment.exchange;
         exchange.tell(|table| table.opening = Some(Opening::Tunnel(socket)));

@@ -96,6 +96,11 @@ impl Link {
         mailbox.close.map_or(Poll::Pending, |_| Poll::Ready(()))
     }
 
+    #[cfg(feature = "http2")]
+    pub(super) fn take_assignment(&self) -> Option<Assignment> {
+        self.0.lock().assignments.pop_front()
+    }
+
     pub(super) fn loan(&self) -> Loan {
         let mailbox = self.0.lock();
         match (mailbox.on_loan, mailbox.close) {

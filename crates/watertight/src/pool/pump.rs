@@ -138,7 +138,7 @@ impl Pump {
                 }
             }
         }
-        if self.stage == Stage::Upload || self.drain_until.is_some() {
+        if self.drain_until.is_some() {
             return Ok(0);
         }
         let mut table = job.assignment.exchange.lock();
@@ -146,6 +146,14 @@ impl Pump {
         let Some(why) = table.gone else {
             return Ok(table.chunks.weight());
         };
+        if self.stage == Stage::Upload {
+            // A caller who has seen the origin accept the request expects all of it to be sent.
+            return if table.opening.is_some() {
+                Err(why)
+            } else {
+                Ok(0)
+            };
+        }
         let short = flight
             .remaining()
             .is_none_or(|rest| rest <= READ_AHEAD as u64);

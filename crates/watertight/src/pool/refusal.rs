@@ -49,6 +49,7 @@ fn explain_obstacle(obstacle: Obstacle) -> String {
             format!("unread responses hold the slots ({count} of them); read or drop them")
         }
         Obstacle::Total => "the client's slots stayed busy; raise `total_connections`".into(),
+        Obstacle::Dials => "no connection could be made".into(),
         Obstacle::DialPace => {
             "dials are paced, by `connect_rate` or because the origin has stopped answering".into()
         }
@@ -60,6 +61,11 @@ pub(super) fn deadline_passed() -> Error {
         ErrorKind::Timeout,
         "the call took longer than its `timeout`",
     )
+}
+
+pub(super) fn dial_panicked() -> Error {
+    let message = "the dial panicked: in a callback, or on a runtime without time and I/O drivers";
+    Error::new(ErrorKind::Connect, message)
 }
 
 pub(super) fn runtime_gone() -> Error {

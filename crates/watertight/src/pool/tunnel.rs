@@ -5,7 +5,7 @@ use std::future::poll_fn;
 use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
@@ -15,7 +15,7 @@ use super::waiter::{self, Waiter};
 use crate::error::{Error, Result};
 use crate::ledger::Need;
 use crate::origin::Origin;
-use crate::transport::{Farewell, Socket};
+use crate::transport::Socket;
 
 /// A TCP connection to an origin, which holds one of its slots until dropped.
 ///
@@ -44,13 +44,7 @@ impl AsyncRead for Tunnel {
         cx: &mut Context<'_>,
         buf: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        let room = buf.remaining();
-        ready!(Pin::new(&mut self.0).poll_read(cx, buf))?;
-        if room > 0 && buf.remaining() == room {
-            // The origin closed first, so our FIN leaves no TIME_WAIT.
-            self.0.control().set_farewell(Farewell::Fin);
-        }
-        Poll::Ready(Ok(()))
+        Pin::new(&mut self.0).poll_read(cx, buf)
     }
 }
 
@@ -68,7 +62,6 @@ impl AsyncWrite for Tunnel {
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.0.control().set_farewell(Farewell::Fin);
         Pin::new(&mut self.0).poll_shutdown(cx)
     }
 }

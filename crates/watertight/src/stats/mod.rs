@@ -66,7 +66,7 @@ pub struct OriginStats {
     pub connecting: usize,
     /// Sockets that take no more requests and are about to close.
     pub closing: usize,
-    /// Slots in use beyond `connections`, from the spare or on loan.
+    /// Slots held beyond `connections`, from the spare or on loan.
     pub borrowed: usize,
     /// Reserved slots that other origins have on loan.
     pub lent: usize,

@@ -31,6 +31,7 @@ struct Shared {
     read: AtomicU64,
     written: AtomicU64,
     fin: AtomicBool,
+    handed_over: AtomicBool,
 }
 
 /// How a socket closes.
@@ -94,6 +95,18 @@ impl Control {
         self.0.fin.store(farewell == Farewell::Fin, Relaxed);
     }
 
+    /// The socket goes to the caller, as a tunnel or an upgrade. From now on a shutdown by either
+    /// side makes its farewell a FIN, and only dropping it while both are open resets it.
+    pub(crate) fn hand_over(&self) {
+        self.0.handed_over.store(true, Relaxed);
+    }
+
+    fn note_shutdown(&self) {
+        if self.0.handed_over.load(Relaxed) {
+            self.set_farewell(Farewell::Fin);
+        }
+    }
+
     fn farewell(&self) -> Farewell {
         if self.0.fin.load(Relaxed) {
             Farewell::Fin
@@ -139,6 +152,7 @@ impl AsyncWrite for Socket {
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.control.note_shutdown();
         match self.control.farewell() {
             Farewell::Reset => Poll::Ready(Ok(())),
             Farewell::Fin => self.io().poll_shutdown(cx),
@@ -182,6 +196,9 @@ impl AsyncRead for Tcp {
         let before = buf.filled().len();
         ready!(Pin::new(&mut self.stream).poll_read(cx, buf))?;
         let count = buf.filled().len() - before;
+        if count == 0 && buf.remaining() > 0 {
+            self.control.note_shutdown();
+        }
         self.control.0.read.fetch_add(count as u64, Relaxed);
         Poll::Ready(Ok(()))
     }

@@ -19,7 +19,7 @@ use hyper_util::rt::TokioIo;
 use super::{Fate, Fault, Flight, broken, request_body_failed};
 use crate::body::Body;
 use crate::error::{Error, ErrorKind};
-use crate::transport::{Control, Farewell, Socket};
+use crate::transport::{Control, Socket};
 
 /// The largest response head, and the largest single read.
 const MAX_BUFFER: usize = 128 * 1024;
@@ -184,7 +184,7 @@ impl<F: Pending> Flight for InFlight<'_, F> {
                 }));
             }
             connection.upgraded = true;
-            connection.control.set_farewell(Farewell::Fin);
+            connection.control.hand_over();
         }
         connection.keep_alive = keep_alive(&head.headers).or(connection.keep_alive);
         self.body = Some(body);

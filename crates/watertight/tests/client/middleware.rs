@@ -7,8 +7,7 @@ use crate::{client, client_with, last, one_slot, redirect};
 fn chain(client: &Client) -> ClientWithMiddleware {
     // A build of the whole workspace gives reqwest TLS, and then it panics without a provider.
     #[cfg(feature = "rustls")]
-    #[allow(deprecated)] // No key is exchanged here.
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     ClientBuilder::new(reqwest::Client::new())
         .with(client.clone())
         .build()

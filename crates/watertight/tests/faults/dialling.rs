@@ -4,7 +4,7 @@ use std::io::ErrorKind::AddrInUse;
 use std::net::{Ipv6Addr, SocketAddr};
 
 use testkit::{ClosedPort, Reply, Server};
-use watertight::{Config, ErrorKind};
+use watertight::{Config, ErrorKind, Proxy};
 
 use crate::resolver::Resolver;
 use crate::support::*;
@@ -43,4 +43,16 @@ async fn one_slot_is_enough_to_fall_back_from_ipv6_to_ipv4() {
     assert_eq!(answer(client.get(format!("{origin}/v4"))).await, "/v4");
 
     assert_sound_as(&client, &origin, &server, 1).await;
+}
+
+#[tokio::test]
+async fn a_callback_that_panics_fails_the_dial_and_is_not_called_for_ever() {
+    let server = Server::start(Reply::echo);
+    let proxy = Proxy::custom(|_| -> Option<&str> { panic!("the user's mistake") });
+    let client = builder().proxy(proxy).build().unwrap();
+
+    let error = failure(client.get(server.url("/"))).await;
+
+    assert_eq!(error.kind(), ErrorKind::Connect);
+    assert_eq!(stats(&client, &server).counters.dials, 1);
 }

@@ -116,6 +116,18 @@ async fn asking_for_connection_close_holds_no_port() {
     assert_sound(&client, &server, 2).await;
 }
 
+#[tokio::test]
+async fn a_dropped_upgrade_holds_no_port() {
+    let server = Server::always(Reply::upgrade("mirror"));
+    let client = client_for(&server, slots(2));
+
+    let request = client.get(server.url("/")).header("connection", "upgrade");
+    let response = request.header("upgrade", "mirror").send().await.unwrap();
+    drop(response.upgrade().await.unwrap());
+
+    until_no_port_is_held(&server).await;
+}
+
 /// A reset throws away whatever the kernel has not yet sent.
 #[tokio::test]
 async fn an_upload_that_is_answered_early_with_connection_close_still_arrives_whole() {

@@ -183,6 +183,14 @@ impl World {
                     "no alarm for `queue_timeout`"
                 );
             }
+            if let Some((_, &id)) = account.admitted.first_key_value() {
+                let waited = self.now - self.ledger.requests[id].granted;
+                let limit = account
+                    .settings
+                    .queue_timeout
+                    .max(2 * account.settings.connect_timeout);
+                assert!(waited < limit, "a slot is a hidden queue");
+            }
             self.check_isolation(peer);
             if account.owes_dial() && account.no_dial_until(self.now).is_none() {
                 let mut states = self.sockets.values().map(|socket| socket.state);
