@@ -1,7 +1,7 @@
 //! Loopback origins that misbehave on request and count what they see.
 //!
 //! A [`Server`] reads each request whole, logs it, and plays the [`Reply`] that its handler
-//! returns. Servers run on a runtime of their own, so any kind of test can start one.
+//! returns. Each server has a thread of its own, so any kind of test can start one.
 //!
 //! ```no_run
 //! use testkit::{Gate, Reply, Server};

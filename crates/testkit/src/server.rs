@@ -2,11 +2,11 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, LazyLock};
 
 use tokio::net::TcpSocket;
-use tokio::runtime::Runtime;
+use tokio::runtime;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
 
@@ -18,9 +18,6 @@ use crate::wait::until_eq;
 use crate::wire::Wire;
 
 const BACKLOG: u32 = 4096;
-
-/// Servers outlive a test's runtime, and keep answering while the test blocks.
-static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("a runtime"));
 
 /// An origin on loopback. Dropping it closes its port and its connections.
 pub struct Server {
@@ -134,8 +131,13 @@ impl Server {
     where
         F: Future<Output = io::Result<()>> + Send + 'static,
     {
-        let _context = RUNTIME.enter();
+        // On a thread of its own, a server keeps answering while its test blocks, and never waits
+        // behind another test's busy server.
+        let runtime = runtime::Builder::new_current_thread().enable_all().build();
+        let runtime = runtime.expect("a runtime");
+        let context = runtime.enter();
         let listener = socket.listen(BACKLOG).expect("a bound socket can listen");
+        drop(context);
         let (hang_ups, mut hang_up_queue) = mpsc::unbounded_channel();
         let server = Self {
             addr: listener.local_addr().expect("a listener has an address"),
@@ -147,7 +149,7 @@ impl Server {
         *server.log.handler.lock() = Some(handler);
 
         let (log, sockets) = (server.log.clone(), server.sockets.clone());
-        RUNTIME.spawn(async move {
+        let accept_all = async move {
             let mut connections = JoinSet::new();
             loop {
                 let (stream, peer) = tokio::select! {
@@ -177,7 +179,8 @@ impl Server {
                 }));
                 while connections.try_join_next().is_some() {}
             }
-        });
+        };
+        std::thread::spawn(move || runtime.block_on(accept_all));
         server
     }
 }
