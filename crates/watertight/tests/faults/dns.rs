@@ -36,7 +36,7 @@ async fn a_reserved_origin_resolves_while_a_thousand_hosts_hang() {
     let _turn = heavy_turn().await;
     let server = Server::start(Reply::echo);
     let resolver = Resolver::to(&[server.addr()]);
-    let config = Config::new().total_connections(200);
+    let config = Config::new().total_connections(100);
     let client = resolver.client(config.origin(RESERVED, slots(2)));
     let call = |number| Burst::get(&client, &format!("http://hung-{number}.test"), 0..1);
     let hung: Vec<_> = (0..1_000).map(call).collect();

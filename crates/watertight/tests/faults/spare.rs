@@ -126,7 +126,7 @@ impl Crowd {
 
     fn new() -> Self {
         let files = rlimit::increase_nofile_limit(4_096).unwrap();
-        let shrink = if files < 2_048 { 2 } else { 1 };
+        let shrink = if files < 2_048 { 4 } else { 1 };
         let (sick_gate, healthy_gate) = (Gate::new(), Gate::new());
         let (sick, healthy) = (sick_gate.clone(), healthy_gate.clone());
         let server = Server::start(move |request| {
