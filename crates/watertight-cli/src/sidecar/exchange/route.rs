@@ -19,7 +19,9 @@ impl<'a> Session<'a> {
     pub(super) fn route<'r>(&self, rules: &'r Rules, uri: &Uri) -> Result<Route<'r>, Problem> {
         let path = uri.path_and_query().ok_or(Cause::BadTarget)?;
         let https = match uri.scheme_str() {
-            None => return through(&self.door, rules, path).ok_or(Cause::UnknownName.into()),
+            None => {
+                return through(&self.door, rules, path).ok_or_else(|| Cause::UnknownName.into());
+            }
             Some("http") => false,
             Some("https") => true,
             Some(_) => return Err(Cause::BadTarget.into()),
@@ -28,7 +30,7 @@ impl<'a> Session<'a> {
 
         // A caller that has both a proxy and a base URL asks the proxy for the base URL.
         if let Some(door) = self.own_door(&upstream) {
-            return through(door, rules, path).ok_or(Cause::Loop.into());
+            return through(door, rules, path).ok_or_else(|| Cause::Loop.into());
         }
         if (self.door.upstream()).is_some_and(|own| own.origin != upstream.origin) {
             return Err(Problem::at(Cause::WrongDoor, &upstream.origin));
