@@ -101,7 +101,7 @@ async fn pursue(client: Client, mut outcome: Outcome, span: Span) -> Result<Resp
 }
 
 impl Habits {
-    fn prepare(&self, request: Result<Request>) -> Result<Call> {
+    fn prepare(&self, request: Result<Request>) -> Result<Box<Call>> {
         let mut request = request?;
         request.lift_credentials()?;
         if let Some(objection) = self.objection_to(&request.url) {
@@ -119,7 +119,7 @@ impl Habits {
             Some(timeout) => Deadline::At(Instant::now() + timeout.min(LONGEST)),
             None => Deadline::Configured,
         };
-        Ok(Call {
+        Ok(Box::new(Call {
             idempotent: request.idempotent.unwrap_or(request.method.is_idempotent()),
             method: request.method,
             fallback_headers: Some(self.with_cookies(self.headers.clone(), &request.url)),
@@ -128,7 +128,7 @@ impl Habits {
             body: Some(request.body.unwrap_or_default()),
             is_retry: false,
             deadline,
-        })
+        }))
     }
 
     /// Why this client may not call `url`.

@@ -6,6 +6,7 @@ mod content;
 pub mod cookie;
 mod decompress;
 mod exchange;
+mod gathered;
 mod into_url;
 #[cfg(feature = "reqwest-middleware")]
 mod middleware;

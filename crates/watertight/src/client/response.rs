@@ -16,12 +16,10 @@ use url::Url;
 use super::Upgraded;
 use super::content::{Answer, Content};
 use super::exchange::locate;
+use super::gathered::Gathered;
 use crate::body::Body;
 use crate::error::{Error, ErrorKind, Result};
 use crate::pool::Timing;
-
-/// The most memory set aside on the word of `Content-Length` alone.
-const TRUSTED_LENGTH: u64 = 4 * 1024 * 1024;
 
 /// A response whose body may still be arriving.
 ///
@@ -144,28 +142,13 @@ impl Response {
     #[allow(clippy::manual_async_fn)] // An `async fn` would hold `self` twice.
     pub fn bytes(mut self) -> impl Future<Output = Result<Bytes>> + Send {
         async move {
-            let expected = self.answer.content.size_hint().lower();
-            self.check_length(expected)?;
-            let Some(first) = self.chunk().await? else {
-                return Ok(Bytes::new());
-            };
-            self.check_length(first.len() as u64)?;
-            let Some(mut next) = self.chunk().await? else {
-                return Ok(first);
-            };
-            let mut whole = Vec::with_capacity(expected.min(TRUSTED_LENGTH) as usize);
-            whole.extend_from_slice(&first);
-            drop(first);
-            loop {
-                self.check_length(whole.len() as u64 + next.len() as u64)?;
-                whole.extend_from_slice(&next);
-                // The connection can reuse its buffer only once no chunk points into it.
-                drop(next);
-                match self.chunk().await? {
-                    Some(chunk) => next = chunk,
-                    None => return Ok(whole.into()),
-                }
+            self.check_length(self.answer.content.size_hint().lower())?;
+            let mut whole = Gathered::default();
+            while let Some(chunk) = self.chunk().await? {
+                self.check_length(whole.len() as u64 + chunk.len() as u64)?;
+                whole.push(chunk);
             }
+            Ok(whole.into_bytes())
         }
     }
 

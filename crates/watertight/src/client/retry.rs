@@ -25,7 +25,7 @@ const KEPT_WITHIN: Duration = Duration::from_millis(250);
 
 /// Where a call stands after its latest attempt.
 pub(super) struct Outcome {
-    pub(super) call: Call,
+    pub(super) call: Box<Call>,
     pub(super) route: Option<Arc<Route>>,
     pub(super) result: Result<Answer>,
     /// One, plus the retries so far.

@@ -78,7 +78,7 @@ fn forward(client: &Client, request: http::Request<Body>) -> Pending<http::Respo
         Err(error) => return Box::pin(std::future::ready(Err(error))),
     };
     let span = exchange::span(&head.method, || origin.to_string());
-    let call = Call {
+    let call = Box::new(Call {
         idempotent: head.method.is_idempotent(),
         method: head.method,
         target: Target::Uri(origin, head.uri),
@@ -87,7 +87,7 @@ fn forward(client: &Client, request: http::Request<Body>) -> Pending<http::Respo
         body: Some(body),
         is_retry: false,
         deadline: Deadline::Configured,
-    };
+    });
     let (client, record_in) = (client.clone(), span.clone());
     let whole = async move {
         let pool = &client.0.pool;

@@ -201,7 +201,7 @@ impl Account {
     pub(super) fn dials_wanted(&self) -> usize {
         let waiting = self.admitted.len();
         match self.speaks {
-            _ if self.dials_failing || self.own.unsettled > 0 => 0,
+            _ if waiting == 0 || self.dials_failing || self.own.unsettled > 0 => 0,
             Speaks::Unknown => waiting.min(2),
             Speaks::Http1 => waiting,
             Speaks::Http2 { streams } => waiting.div_ceil(streams),

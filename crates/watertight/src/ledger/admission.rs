@@ -31,9 +31,19 @@ pub(super) enum Blocked {
 }
 
 impl Ledger {
+    /// With nobody ahead of it, a request that can have a slot never enters the queue.
+    pub(super) fn admit_newcomer(&mut self, origin: OriginId, id: RequestId) {
+        let account = &self.accounts[origin];
+        let first = account.queue.is_empty() && account.admitted.is_empty();
+        if !first || self.grant_slot(origin, id).is_err() {
+            self.enter(id, Place::Queue);
+            self.admit(origin);
+        }
+    }
+
     /// Gives ready connections to the admitted requests, and then slots to the queue, in order.
     pub(super) fn admit(&mut self, origin: OriginId) {
-        while let Some(&id) = self.accounts[origin].admitted.values().next() {
+        while let Some((_, &id)) = self.accounts[origin].admitted.first_key_value() {
             let Some(socket) = self.ready_socket(origin) else {
                 break;
             };
@@ -49,7 +59,7 @@ impl Ledger {
             self.provide_sockets(origin);
         }
         let blocked = loop {
-            let Some(&id) = self.accounts[origin].queue.values().next() else {
+            let Some((_, &id)) = self.accounts[origin].queue.first_key_value() else {
                 break Blocked::Nobody;
             };
             if let Err(blocked) = self.grant_slot(origin, id) {

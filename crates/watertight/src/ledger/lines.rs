@@ -12,6 +12,7 @@ impl Ledger {
         let account = &mut self.accounts[request.origin];
         request.place = place;
         let line = match place {
+            Place::Door => return,
             Place::Queue => &mut account.queue,
             Place::Admitted => &mut account.admitted,
             Place::Placing => &mut account.placing,
@@ -37,6 +38,7 @@ impl Ledger {
         let request = &self.requests[id];
         let account = &mut self.accounts[request.origin];
         let line = match request.place {
+            Place::Door => return,
             Place::Queue => &mut account.queue,
             Place::Admitted => &mut account.admitted,
             Place::Placing => &mut account.placing,
@@ -69,7 +71,7 @@ impl Ledger {
         self.change(socket, |socket| socket.requests.push(id));
         let on_loan = self.sockets[socket].lender.is_some();
         let request = &mut self.requests[id];
-        if request.place == Place::Queue {
+        if matches!(request.place, Place::Door | Place::Queue) {
             request.granted = self.now;
         }
         request.socket = Some(socket);

@@ -125,11 +125,9 @@ impl Ledger {
     }
 
     pub(super) fn use_idle_loans(&mut self, origin: OriginId) {
-        loop {
+        while let Some(&socket) = self.accounts[origin].loans.idle.back() {
             let account = &self.accounts[origin];
-            let (Some(&socket), Some(&request)) =
-                (account.loans.idle.back(), account.lendable.values().next())
-            else {
+            let Some((_, &request)) = account.lendable.first_key_value() else {
                 return;
             };
             if self.now > self.sockets[socket].expires() {

@@ -94,8 +94,10 @@ impl<K: Ord + Copy> Ranking<K> {
     }
 
     fn first_except(&self, except: Option<OriginId>) -> Option<(K, OriginId)> {
-        let mut entries = self.0.iter().copied();
-        entries.find(|&(_, origin)| Some(origin) != except)
+        match self.first()? {
+            (_, origin) if Some(origin) == except => self.0.iter().nth(1).copied(),
+            first => Some(first),
+        }
     }
 }
 

@@ -34,6 +34,8 @@ pub(super) struct Request {
 /// Which of its account's lines a request is in.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Place {
+    /// None: it is just arriving.
+    Door,
     Queue,
     Admitted,
     Placing,
@@ -61,7 +63,7 @@ impl Ledger {
             origin,
             ticket,
             need,
-            place: Place::Queue,
+            place: Place::Door,
             socket: None,
             arrived: self.now,
             granted: self.now,
@@ -70,12 +72,10 @@ impl Ledger {
             awaiting: Awaiting::Origin,
             answered: false,
         });
-        self.enter(id, Place::Queue);
-
         if self.spare == 0 && self.accounts[origin].settings.reserved == 0 {
             self.refuse(id, Refusal::NoSpare);
         } else if self.pass_breaker(id) {
-            self.admit(origin);
+            self.admit_newcomer(origin, id);
             self.keep_queue_bounded(id);
         }
         self.serve_admitted(origin);

@@ -10,10 +10,26 @@ impl Ledger {
         account.dials_failing &= account.own.dialling > 0;
         account.wants_room = false;
 
-        self.place_requests(origin);
+        if account.owes_dial() {
+            self.place_requests(origin);
+            self.start_dials(origin);
+        }
+        while self.accounts[origin].footprint() > self.accounts[origin].settings.ceiling()
+            && let Some(&idle) = self.accounts[origin].own.idle.front()
+        {
+            self.close(idle, false);
+            self.touched.push(origin);
+        }
+        let account = &self.accounts[origin];
+        if !account.lent.is_empty() || !account.borrowed.is_empty() {
+            self.recall_what_is_needed(origin);
+        }
+    }
+
+    fn start_dials(&mut self, origin: OriginId) {
         loop {
             let account = &self.accounts[origin];
-            let Some(&sponsor) = account.admitted.values().next() else {
+            let Some((_, &sponsor)) = account.admitted.first_key_value() else {
                 break;
             };
             if account.own.dialling >= account.dials_wanted() || !self.may_dial(origin) {
@@ -21,22 +37,10 @@ impl Ledger {
             }
             self.dial(origin, sponsor, Need::Pooled);
         }
-
-        loop {
-            let account = &self.accounts[origin];
-            match account.own.idle.front() {
-                Some(&idle) if account.footprint() > account.settings.ceiling() => {
-                    self.close(idle, false);
-                    self.touched.push(origin);
-                }
-                _ => break,
-            }
-        }
-        self.recall_what_is_needed(origin);
     }
 
     fn place_requests(&mut self, origin: OriginId) {
-        while let Some(&id) = self.accounts[origin].placing.values().next() {
+        while let Some((_, &id)) = self.accounts[origin].placing.first_key_value() {
             if let Some(loan) = self.requests[id].socket {
                 if !self.take_over_loan(origin, id, loan) {
                     break;

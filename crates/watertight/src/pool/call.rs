@@ -17,7 +17,7 @@ use crate::ledger::Need;
 use crate::origin::Origin;
 use crate::transport::Route;
 
-/// One attempt at one origin.
+/// One attempt at one origin. It travels in a box, which costs less than copying it at every step.
 pub(crate) struct Call {
     pub(crate) method: Method,
     pub(crate) target: Target,
@@ -77,7 +77,7 @@ impl Deadline {
 
 /// How a call went.
 pub(crate) struct Attempt {
-    pub(crate) call: Call,
+    pub(crate) call: Box<Call>,
     /// `None` only if the call was refused before its origin had an entry.
     pub(crate) route: Option<Arc<Route>>,
     pub(crate) result: Result<Reply>,

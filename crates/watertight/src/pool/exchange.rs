@@ -34,7 +34,7 @@ pub(super) struct Exchange {
 #[derive(Default)]
 pub(super) struct Table {
     /// Until the caller takes it back, with the head or the error. A tunnel has none.
-    pub(super) call: Option<Call>,
+    pub(super) call: Option<Box<Call>>,
     /// Whether the origin may have acted on it.
     pub(super) sent: bool,
     /// Whether it was sent again although the origin may have acted on it.
@@ -71,7 +71,9 @@ pub(super) struct Head {
 /// A stretch of a response body.
 #[derive(Default)]
 pub(super) struct Chunks {
-    data: VecDeque<Bytes>,
+    /// Apart from the rest, since most bodies are one chunk and then need no allocation.
+    first: Option<Bytes>,
+    rest: VecDeque<Bytes>,
     weight: usize,
     pub(super) trailers: Option<Box<HeaderMap>>,
     /// Set on the last stretch.
@@ -79,7 +81,7 @@ pub(super) struct Chunks {
 }
 
 impl Exchange {
-    pub(super) fn new(runtime: Handle, call: Option<Call>) -> Self {
+    pub(super) fn new(runtime: Handle, call: Option<Box<Call>>) -> Self {
         let table = Mutex::new(Table {
             call,
             ..Table::default()
@@ -128,24 +130,24 @@ impl Chunks {
             return;
         }
         self.weight += chunk.len().max(MIN_CHUNK_WEIGHT);
-        let copy = self.has_data() && chunk.len() < SMALL_CHUNK;
-        self.data.push_back(if copy {
-            Bytes::copy_from_slice(&chunk)
-        } else {
-            chunk
-        });
+        match self.first {
+            None => self.first = Some(chunk),
+            _ if chunk.len() < SMALL_CHUNK => self.rest.push_back(Bytes::copy_from_slice(&chunk)),
+            _ => self.rest.push_back(chunk),
+        }
     }
 
     pub(super) fn pop(&mut self) -> Option<Bytes> {
-        let chunk = self.data.pop_front()?;
+        let chunk = std::mem::replace(&mut self.first, self.rest.pop_front())?;
         self.weight -= chunk.len().max(MIN_CHUNK_WEIGHT);
         Some(chunk)
     }
 
     /// Moves all of `later` to the end of this stretch.
     pub(super) fn append(&mut self, later: &mut Self) {
-        if self.data.is_empty() {
-            std::mem::swap(&mut self.data, &mut later.data);
+        if !self.has_data() {
+            self.first = later.first.take();
+            std::mem::swap(&mut self.rest, &mut later.rest);
             self.weight = std::mem::take(&mut later.weight);
         }
         while let Some(chunk) = later.pop() {
@@ -160,7 +162,7 @@ impl Chunks {
     }
 
     pub(super) fn has_data(&self) -> bool {
-        !self.data.is_empty()
+        self.first.is_some()
     }
 }
 

@@ -35,8 +35,9 @@ pub(super) async fn run(socket: Socket, mut line: Line) -> Result<()> {
     seat.connected(false);
     let mut last_used = Instant::now();
     let mut timer = pin!(sleep_until(last_used));
+    let mut polled = false;
     loop {
-        let assignment = match next_order(&seat, &mut connection).await {
+        let assignment = match next_order(&seat, &mut connection, polled).await {
             Some(Order::Send(assignment)) => assignment,
             Some(Order::Close { gently: true }) => break say_goodbye(connection).await,
             Some(Order::Close { gently: false }) | None => break,
@@ -49,6 +50,7 @@ pub(super) async fn run(socket: Socket, mut line: Line) -> Result<()> {
         let mut job = Job::new(&seat, assignment);
         let (ending, next) = exchange(&mut connection, &mut line, &mut job, timer.as_mut()).await;
         last_used = Instant::now();
+        polled = matches!(ending, Ending::Complete);
         match next {
             Next::Reuse(hint) => job.finish_at(ending, Reuse::Yes(hint), last_used),
             // The owner of a loan must not wait for a linger.
@@ -106,7 +108,11 @@ async fn exchange(
             Next::Reuse(hint)
         }
         Ending::Complete if !pump.has_body() => Next::Linger(LINGER),
-        Ending::Complete if connection.has_ended() => Next::Linger(LINGER_AFTER_BODY),
+        Ending::Complete if connection.has_ended() => {
+            // An origin that closes its side may still be reading, so answer its FIN with ours.
+            connection.control().honour_shutdown();
+            Next::Linger(LINGER_AFTER_BODY)
+        }
         _ => Next::Reset,
     };
     (ending, next)
@@ -117,8 +123,9 @@ fn idle_limit(connection: &Connection) -> Option<Duration> {
     Some(hint.saturating_sub(KEEP_ALIVE_MARGIN).max(hint / 2))
 }
 
-/// `None` if the origin ends the connection first.
-async fn next_order(seat: &Seat, connection: &mut Connection) -> Option<Order> {
+/// `None` if the origin ends the connection first. If it was `polled` a moment ago, it will wake us
+/// for that.
+async fn next_order(seat: &Seat, connection: &mut Connection, mut polled: bool) -> Option<Order> {
     let mut idle = None;
     let order = poll_fn(|cx| {
         // Orders come first. If the connection has ended, the request finds out and reports it.
@@ -126,9 +133,11 @@ async fn next_order(seat: &Seat, connection: &mut Connection) -> Option<Order> {
             return Poll::Ready(Some(order));
         }
         alarm::keep_running(&seat.shared);
-        let ended = connection.poll_ended(cx);
         idle.get_or_insert_with(|| Idle(Some(connection.control().clone())));
-        ended.map(|()| None)
+        if std::mem::take(&mut polled) {
+            return Poll::Pending;
+        }
+        connection.poll_ended(cx).map(|()| None)
     })
     .await;
     if let Some(idle) = &mut idle {

@@ -116,7 +116,7 @@ impl Job {
     }
 
     pub(super) fn open_tunnel(mut self, socket: Socket) {
-        socket.control().hand_over();
+        socket.control().honour_shutdown();
         self.hand_over(Some(Answer::Sound));
         let exchange = &self.assignment.exchange;
         exchange.tell(|table| table.opening = Some(Opening::Tunnel(socket)));

@@ -54,7 +54,7 @@ impl Pool {
     ///
     /// Within the attempt, the request is sent again if its connection turns out to be closed and
     /// sending again is safe.
-    pub(crate) fn send(&self, call: Call) -> Sending<'_> {
+    pub(crate) fn send(&self, call: Box<Call>) -> Sending<'_> {
         Sending::new(self.shared(), call)
     }
 

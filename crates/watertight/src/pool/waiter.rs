@@ -17,14 +17,14 @@ use crate::origin::Origin;
 use crate::transport::{Connector, Route};
 
 /// The future of [`Pool::send`](super::Pool::send).
-pub(crate) struct Sending<'a>(Option<std::result::Result<Waiter<'a>, Box<(Call, Error)>>>);
+pub(crate) struct Sending<'a>(Option<std::result::Result<Waiter<'a>, (Box<Call>, Error)>>);
 
 impl<'a> Sending<'a> {
-    pub(super) fn new(shared: &'a Arc<Shared>, mut call: Call) -> Self {
+    pub(super) fn new(shared: &'a Arc<Shared>, mut call: Box<Call>) -> Self {
         let now = Instant::now();
         let runtime = match runtime() {
             Ok(runtime) => runtime,
-            Err(error) => return Self(Some(Err(Box::new((call, error))))),
+            Err(error) => return Self(Some(Err((call, error)))),
         };
         if call
             .deadline
@@ -35,13 +35,13 @@ impl<'a> Sending<'a> {
             if let Ok(origin) = call.target.origin() {
                 error = error.at(&origin);
             }
-            return Self(Some(Err(Box::new((call, error)))));
+            return Self(Some(Err((call, error))));
         }
         let (need, is_retry) = (call.need(), call.is_retry);
         Self(Some(shared.update_at(now, |state| {
             let origin = match state.find(&call.target, &shared.connector) {
                 Ok(origin) => origin,
-                Err(error) => return Err(Box::new((call, error))),
+                Err(error) => return Err((call, error)),
             };
             if let Deadline::Configured = call.deadline {
                 let timeout = state.routes[origin].settings.timeout;
@@ -64,7 +64,7 @@ impl Future for Sending<'_> {
             let Some(Err(refused)) = self.0.take() else {
                 return Poll::Pending;
             };
-            let (call, error) = *refused;
+            let (call, error) = refused;
             return Poll::Ready(Attempt {
                 call,
                 route: None,
@@ -107,7 +107,7 @@ pub(super) struct Waiter<'a> {
 
 pub(super) struct Heard {
     pub(super) opening: Opening,
-    call: Option<Call>,
+    call: Option<Box<Call>>,
     whole_body: Option<Chunks>,
     sent: bool,
 }

@@ -31,7 +31,7 @@ struct Shared {
     read: AtomicU64,
     written: AtomicU64,
     fin: AtomicBool,
-    handed_over: AtomicBool,
+    honours_shutdown: AtomicBool,
 }
 
 /// How a socket closes.
@@ -95,14 +95,14 @@ impl Control {
         self.0.fin.store(farewell == Farewell::Fin, Relaxed);
     }
 
-    /// The socket goes to the caller, as a tunnel or an upgrade. From now on a shutdown by either
-    /// side makes its farewell a FIN, and only dropping it while both are open resets it.
-    pub(crate) fn hand_over(&self) {
-        self.0.handed_over.store(true, Relaxed);
+    /// From now on a shutdown by either side makes the farewell a FIN, and only dropping the socket
+    /// while both sides are open resets it.
+    pub(crate) fn honour_shutdown(&self) {
+        self.0.honours_shutdown.store(true, Relaxed);
     }
 
     fn note_shutdown(&self) {
-        if self.0.handed_over.load(Relaxed) {
+        if self.0.honours_shutdown.load(Relaxed) {
             self.set_farewell(Farewell::Fin);
         }
     }
@@ -219,6 +219,10 @@ impl AsyncWrite for Tcp {
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
+        // `send` takes a shorter way through the kernel than `writev`.
+        if let [only] = bufs {
+            return self.poll_write(cx, only);
+        }
         let poll = Pin::new(&mut self.stream).poll_write_vectored(cx, bufs);
         poll.map_ok(|count| self.wrote(count))
     }

@@ -16,13 +16,15 @@ use hyper::client::conn::TrySendError;
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper_util::rt::TokioIo;
 
+use super::muffler::{Muffler, muted};
 use super::{Fate, Fault, Flight, broken, request_body_failed};
 use crate::body::Body;
 use crate::error::{Error, ErrorKind};
 use crate::transport::{Control, Socket};
 
-/// The largest response head, and the largest single read.
-const MAX_BUFFER: usize = 128 * 1024;
+/// The largest response head, and the largest single read. At half this, which is glibc's threshold
+/// for mapping and trimming memory, a 1 MB response took a third more CPU.
+const MAX_BUFFER: usize = 256 * 1024;
 
 static KEEP_ALIVE: HeaderName = HeaderName::from_static("keep-alive");
 
@@ -30,6 +32,7 @@ static KEEP_ALIVE: HeaderName = HeaderName::from_static("keep-alive");
 pub(crate) struct Connection {
     sender: SendRequest<Upload>,
     driver: Driver,
+    muffler: Muffler,
     control: Control,
     /// Shared with the latest request's body, if that is a stream.
     starved: Option<Arc<AtomicBool>>,
@@ -63,6 +66,7 @@ impl Connection {
         Ok(Self {
             sender,
             driver,
+            muffler: Muffler::default(),
             control,
             starved: None,
             keep_alive: None,
@@ -83,7 +87,8 @@ impl Connection {
             body,
             starved: self.starved.clone(),
         };
-        let response = (self.sender).try_send_request(Request::from_parts(head, upload));
+        let request = Request::from_parts(head, upload);
+        let response = muted(|| self.sender.try_send_request(request));
         // Exempt from tokio's budget, whose wake-up would go to the waker that does nothing.
         tokio::task::coop::unconstrained(response)
     }
@@ -99,6 +104,7 @@ impl Connection {
 
     /// Ready once the connection is over. An idle one ends if the origin closes it or sends a byte.
     pub(crate) fn poll_ended(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let cx = &mut self.muffler.context(cx);
         let result = match &mut self.driver {
             Driver::Plain(connection) => ready!(Pin::new(connection).poll(cx)),
             Driver::Upgradable(connection) => ready!(connection.as_mut().poll(cx)),
@@ -184,7 +190,7 @@ impl<F: Pending> Flight for InFlight<'_, F> {
                 }));
             }
             connection.upgraded = true;
-            connection.control.hand_over();
+            connection.control.honour_shutdown();
         }
         connection.keep_alive = keep_alive(&head.headers).or(connection.keep_alive);
         self.body = Some(body);
@@ -195,10 +201,11 @@ impl<F: Pending> Flight for InFlight<'_, F> {
         let Some(body) = &mut self.body else {
             return Poll::Ready(None);
         };
-        let mut frame = Pin::new(&mut *body).poll_frame(&mut without_waker());
+        let mut take = || muted(|| Pin::new(&mut *body).poll_frame(&mut without_waker()));
+        let mut frame = take();
         if frame.is_pending() {
             let _ = self.connection.poll_ended(cx);
-            frame = Pin::new(body).poll_frame(&mut without_waker());
+            frame = take();
         }
         frame.map_err(|cause| broken("the response body was cut short", cause))
     }

@@ -5,6 +5,7 @@
 pub(crate) mod http1;
 #[cfg(feature = "http2")]
 pub(crate) mod http2;
+mod muffler;
 
 use std::task::{Context, Poll};
 

@@ -131,7 +131,7 @@ async fn a_dropped_upgrade_holds_no_port() {
 /// A reset throws away whatever the kernel has not yet sent.
 #[tokio::test]
 async fn an_upload_that_is_answered_early_with_connection_close_still_arrives_whole() {
-    for length in [512 << 10, 4 * LARGE] {
+    for (length, half_closes) in [(512 << 10, false), (4 * LARGE, false), (512 << 10, true)] {
         let (uploads, mut arrived) = mpsc::unbounded_channel();
         let server = Server::builder().raw(move |wire| {
             let uploads = uploads.clone();
@@ -142,6 +142,9 @@ async fn an_upload_that_is_answered_early_with_connection_close_still_arrives_wh
                 }
                 let early = "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-length: 2\r\n\r\nok";
                 wire.write_all(early.as_bytes()).await?;
+                if half_closes {
+                    wire.shutdown().await?;
+                }
                 sleep(ms(100)).await;
                 let mut upload = vec![0; length];
                 let _ = uploads.send(wire.read_exact(&mut upload).await.map(|_| upload));
