@@ -15,6 +15,10 @@ use super::{Caller, Phase};
 /// How long a caller that has its last answer gets to close first.
 const COURTESY: Duration = Duration::from_millis(100);
 
+/// Up to this size, joining a head and a body for `send` costs less than the longer way that `writev`
+/// takes through the kernel.
+const SMALL_WRITE: usize = 1024;
+
 pub(in crate::sidecar) struct Socket<'a> {
     stream: TcpStream,
     caller: &'a Caller,
@@ -123,6 +127,12 @@ impl AsyncWrite for Socket<'_> {
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
+        let length: usize = bufs.iter().map(|buf| buf.len()).sum();
+        if length <= SMALL_WRITE {
+            let mut joined = [0; SMALL_WRITE];
+            let _ = io::Write::write_vectored(&mut &mut joined[..], bufs);
+            return self.poll_write(cx, &joined[..length]);
+        }
         let written = Pin::new(&mut self.stream).poll_write_vectored(cx, bufs);
         self.note_write(written)
     }
