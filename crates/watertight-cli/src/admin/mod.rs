@@ -121,7 +121,7 @@ fn page(
 
 /// A web page can point its own host name at 127.0.0.1 and then read from us (DNS rebinding), but
 /// it cannot choose the `Host` that its browser sends. Any port will do, since it may be forwarded.
-fn names_loopback<B>(request: &Request<B>) -> bool {
+pub(crate) fn names_loopback<B>(request: &Request<B>) -> bool {
     let local = |authority: &Authority| {
         let host = authority.host().trim_end_matches('.');
         host.eq_ignore_ascii_case("localhost")
@@ -132,7 +132,7 @@ fn names_loopback<B>(request: &Request<B>) -> bool {
         && hosts.all(|host| Authority::try_from(host.as_bytes()).is_ok_and(|host| local(&host)))
 }
 
-fn is_loopback(address: IpAddr) -> bool {
+pub(crate) fn is_loopback(address: IpAddr) -> bool {
     address.to_canonical().is_loopback()
 }
 

@@ -226,3 +226,34 @@ async fn a_caller_that_leaves_in_mid_answer_gives_its_slot_back() {
     assert_eq!(sidecar.ask("/api/half").await.head().await.status, 200);
     sidecar.get("/api/").await.assert_ok("whole");
 }
+
+#[tokio::test]
+async fn an_upload_that_is_accepted_early_may_outlast_head_timeout() {
+    let marks = Arc::new(Mutex::new(0));
+    let count = marks.clone();
+    let origin = Server::builder().raw(move |mut wire| {
+        let count = count.clone();
+        async move {
+            wire.read_u8().await?;
+            wire.write_all(b"HTTP/1.1 200 OK\r\ncontent-length: 0\r\n\r\n")
+                .await?;
+            loop {
+                let byte = wire.read_u8().await?;
+                *count.lock() += usize::from(byte == b'!');
+            }
+        }
+    });
+    let config = section("api", &origin, "") + "[sidecar]\nhead_timeout = \"250ms\"\n";
+    let sidecar = Sidecar::start(&config).await;
+    let mut caller = sidecar.caller().await;
+
+    caller.ask("POST /api/", &[CHUNKED], "").await;
+    caller.send("1\r\n!\r\n").await;
+    caller.answer().await.assert_ok("");
+    for _ in 0..15 {
+        tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        caller.send("1\r\n!\r\n").await;
+    }
+
+    until_eq("the whole upload", 16, || *marks.lock()).await;
+}

@@ -173,3 +173,25 @@ async fn the_json_log_has_an_object_for_each_request_and_no_secret() {
     let statuses: Vec<_> = lines.iter().map(|it| it["status"].as_u64()).collect();
     assert_eq!(statuses, [Some(200), Some(400), None]);
 }
+
+#[tokio::test]
+async fn a_web_page_that_points_its_name_at_loopback_is_refused() {
+    let origin = Server::always(Reply::ok("in"));
+    let sidecar = Sidecar::start(&section("api", &origin, "")).await;
+    let port = sidecar.address.port();
+    let mut caller = sidecar.caller().await;
+
+    caller
+        .send(format!(
+            "GET /api/ HTTP/1.1\r\nhost: localhost:{port}\r\n\r\n"
+        ))
+        .await;
+    caller.answer().await.assert_ok("in");
+    caller
+        .send(format!(
+            "GET /api/ HTTP/1.1\r\nhost: page.test:{port}\r\n\r\n"
+        ))
+        .await;
+    caller.answer().await.assert_problem(403, "foreign_host");
+    assert_eq!(origin.requests().len(), 1);
+}

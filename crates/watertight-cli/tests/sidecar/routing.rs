@@ -124,6 +124,22 @@ async fn a_port_of_its_own_leads_to_one_origin() {
 }
 
 #[tokio::test]
+async fn a_port_of_its_own_does_not_lead_to_the_main_ports_base_urls() {
+    let (origin, other) = (tells_its_target(), tells_its_target());
+    let keys = format!("listen = \"{ANY_PORT}\"");
+    let sidecar =
+        Sidecar::start(&(section("api", &origin, &keys) + &section("other", &other, ""))).await;
+    let mut caller = Caller::to(sidecar.process.address_after("is at").await).await;
+
+    let answer = caller
+        .get(&format!("http://{}/other/x", sidecar.address))
+        .await;
+
+    answer.assert_problem(421, "misdirected");
+    assert_eq!(other.sockets().accepted(), 0);
+}
+
+#[tokio::test]
 async fn a_base_url_works_through_the_proxy_too() {
     let origin = tells_its_target();
     let sidecar = Sidecar::start(&section("api", &origin, "")).await;

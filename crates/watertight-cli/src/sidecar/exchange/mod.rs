@@ -117,8 +117,11 @@ impl<'a> Session<'a> {
             return Err(Cause::Loop.into());
         }
         // A tunnel's requests are covered by its CONNECT.
-        let (Some(token), Door::Main | Door::Origin(_)) = (&rules.token, &self.door) else {
-            return Ok(());
+        let token = match (&rules.token, &self.door) {
+            (_, Door::Tunnel(_)) => return Ok(()),
+            (None, _) if self.is_rebound(request) => return Err(Cause::ForeignHost.into()),
+            (None, _) => return Ok(()),
+            (Some(token), _) => token,
         };
         match request.headers().get(PROXY_AUTHORIZATION) {
             Some(credentials) if token.is_in(credentials) => Ok(()),
@@ -153,7 +156,7 @@ impl<'a> Session<'a> {
             Door::Tunnel(_) => None,
             _ => head.headers.insert(HOST, upstream.host.clone()),
         };
-        let (body, upload) = Upload::start(incoming, rules, origin)
+        let (body, upload) = Upload::start(incoming, self.caller, rules, origin)
             .await
             .map_err(at_origin)?;
 

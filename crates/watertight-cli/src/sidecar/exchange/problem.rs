@@ -29,6 +29,7 @@ pub(super) enum Cause {
     BrokenBody,
     NoToken,
     NoTokenForProxy,
+    ForeignHost,
     NotConfigured,
     /// Holds what to do instead.
     RateInTunnel(String),
@@ -55,6 +56,7 @@ impl Cause {
             Self::BrokenBody => (400, INVALID, ErrorKind::Body.as_str()),
             Self::NoToken => (403, DENIED, "token"),
             Self::NoTokenForProxy => (407, DENIED, "token"),
+            Self::ForeignHost => (403, DENIED, "foreign_host"),
             Self::NotConfigured => (403, DENIED, "not_configured"),
             Self::RateInTunnel(_) => (403, DENIED, "rate_in_tunnel"),
             Self::UnknownName => (404, "destination_not_found", "unknown_name"),
@@ -79,6 +81,7 @@ impl Cause {
             Self::NoToken | Self::NoTokenForProxy => {
                 "send the sidecar's token in Proxy-Authorization, as Bearer or as Basic's password"
             }
+            Self::ForeignHost => "call the sidecar as localhost or 127.0.0.1, or set a `token`",
             Self::NotConfigured => {
                 "the origin has no section, and `configured_origins_only` is set"
             }

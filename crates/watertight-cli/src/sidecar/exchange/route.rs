@@ -3,10 +3,12 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use http::Uri;
-use http::uri::PathAndQuery;
+use http::header::HOST;
+use http::uri::{Authority, PathAndQuery};
+use http::{HeaderValue, Request, Uri};
 
 use super::{Cause, Door, Problem, Rules, Session, Upstream};
+use crate::admin::{is_loopback, names_loopback};
 
 pub(super) struct Route<'r> {
     pub(super) upstream: Arc<Upstream>,
@@ -30,11 +32,11 @@ impl<'a> Session<'a> {
 
         // A caller that has both a proxy and a base URL asks the proxy for the base URL.
         if let Some(door) = self.own_door(&upstream) {
-            return through(door, rules, path).ok_or_else(|| Cause::Loop.into());
+            let route = through(door, rules, path).ok_or(Cause::Loop)?;
+            self.check_door(&route.upstream)?;
+            return Ok(route);
         }
-        if (self.door.upstream()).is_some_and(|own| own.origin != upstream.origin) {
-            return Err(Problem::at(Cause::WrongDoor, &upstream.origin));
-        }
+        self.check_door(&upstream)?;
         if !rules.allow(&upstream.origin) {
             return Err(Problem::at(Cause::NotConfigured, &upstream.origin));
         }
@@ -43,6 +45,31 @@ impl<'a> Session<'a> {
             path: path.clone(),
             prefix: None,
         })
+    }
+
+    /// An origin's own port, or a tunnel, leads to that origin alone.
+    fn check_door(&self, upstream: &Upstream) -> Result<(), Problem> {
+        match self.door.upstream() {
+            Some(own) if own.origin != upstream.origin => {
+                Err(Problem::at(Cause::WrongDoor, &upstream.origin))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether the request is for one of our loopback ports under a name that is not loopback's, as
+    /// it is from a web page that has pointed its own name at 127.0.0.1.
+    pub(super) fn is_rebound<B>(&self, request: &Request<B>) -> bool {
+        let host = request.headers().get(HOST).map(HeaderValue::as_bytes);
+        let host = host.filter(|host| !host.starts_with(b"127.0.0.1:"));
+        let Some(host) = host.and_then(|host| Authority::try_from(host).ok()) else {
+            return false;
+        };
+        let port = host.port_u16().unwrap_or(80);
+        let mut doors = self.shared.doors.iter();
+        request.uri().authority().is_none()
+            && doors.any(|(at, _)| at.port() == port && is_loopback(at.ip()))
+            && !names_loopback(request)
     }
 
     pub(super) fn upstream(&self, https: bool, uri: &Uri) -> Result<Arc<Upstream>, Cause> {

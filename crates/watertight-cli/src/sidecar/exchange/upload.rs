@@ -19,6 +19,7 @@ use tokio::time::timeout;
 use watertight::{Body, Origin};
 
 use super::{Cause, Rules};
+use crate::sidecar::callers::{Busy, Caller};
 
 /// Long enough for a body that was written just after its head, and too short to delay a stream.
 const MOMENT: Duration = Duration::from_millis(20);
@@ -37,30 +38,39 @@ struct Reader {
     ended: bool,
     /// The origin's connection has begun to read.
     taken: bool,
+    /// hyper reports a break once, and after that the body would look complete.
+    broken: bool,
+    /// An origin may answer early, and the caller is not idle while it sends the rest.
+    _busy: Busy,
 }
 
 impl Upload {
     pub(super) async fn start(
         incoming: Incoming,
+        caller: &Arc<Caller>,
         rules: &Rules,
         origin: &Origin,
     ) -> Result<(Body, Self), Cause> {
         let limit = rules.settings().body_buffer();
         let length = incoming.size_hint().exact();
-        match length {
-            Some(0) => return Ok((Body::default(), Self(None))),
-            Some(length) if length > limit as u64 => return Ok((Body::wrap(incoming), Self(None))),
-            _ => {}
+        if length == Some(0) {
+            return Ok((Body::default(), Self(None)));
         }
-
         let mut reader = Reader {
             incoming,
-            ahead: BytesMut::with_capacity(length.unwrap_or(0) as usize),
+            ahead: BytesMut::new(),
             limit,
             trailers: None,
             ended: false,
             taken: false,
+            broken: false,
+            _busy: caller.begin_request(),
         };
+        if length.is_some_and(|length| length > limit as u64) {
+            return Ok((Body::wrap(Stream(Arc::new(reader.into()))), Self(None)));
+        }
+        reader.ahead.reserve(length.unwrap_or(0) as usize);
+
         let mut reading = poll_fn(|cx| reader.poll_ahead(cx));
         let read = match (&mut reading).now_or_never() {
             Some(read) => read,
@@ -95,7 +105,9 @@ impl Upload {
 impl Reader {
     fn poll_ahead(&mut self, cx: &mut Context<'_>) -> Poll<hyper::Result<()>> {
         while !self.ended && !self.taken && self.ahead.len() <= self.limit {
-            match ready!(Pin::new(&mut self.incoming).poll_frame(cx)).transpose()? {
+            let frame = ready!(Pin::new(&mut self.incoming).poll_frame(cx)).transpose();
+            self.broken |= frame.is_err();
+            match frame? {
                 Some(frame) => match frame.into_data() {
                     Ok(data) => {
                         self.ahead.extend_from_slice(&data);
@@ -112,22 +124,26 @@ impl Reader {
 
 impl hyper::body::Body for Stream {
     type Data = Bytes;
-    type Error = hyper::Error;
+    type Error = anyhow::Error;
 
     fn poll_frame(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
-    ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+    ) -> Poll<Option<anyhow::Result<Frame<Bytes>>>> {
         let mut reader = self.0.lock();
         reader.taken = true;
-        let frame = if !reader.ahead.is_empty() {
+        let frame = if reader.broken {
+            return Poll::Ready(Some(Err(anyhow::anyhow!("the caller broke off"))));
+        } else if !reader.ahead.is_empty() {
             Frame::data(std::mem::take(&mut reader.ahead).freeze())
         } else if let Some(trailers) = reader.trailers.take() {
             Frame::trailers(trailers)
         } else if reader.ended {
             return Poll::Ready(None);
         } else {
-            return Pin::new(&mut reader.incoming).poll_frame(cx);
+            return Pin::new(&mut reader.incoming)
+                .poll_frame(cx)
+                .map_err(Into::into);
         };
         Poll::Ready(Some(Ok(frame)))
     }
