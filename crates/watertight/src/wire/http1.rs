@@ -9,7 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, HeaderName, TRANSFER_ENCODING};
 use http::response::Parts;
-use http::{HeaderMap, HeaderValue, Request, Response, StatusCode};
+use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, Version};
 use http_body::{Body as _, Frame, SizeHint};
 use hyper::body::Incoming;
 use hyper::client::conn::TrySendError;
@@ -43,7 +43,7 @@ pub(crate) struct Connection {
 }
 
 enum Driver {
-    Plain(http1::Connection<TokioIo<Socket>, Upload>),
+    Plain(Box<http1::Connection<TokioIo<Socket>, Upload>>),
     /// Hands its socket to the response if the origin agrees to an upgrade.
     Upgradable(Pin<Box<dyn Future<Output = hyper::Result<()>> + Send>>),
     /// With the socket, if HTTP ended in good order.
@@ -61,7 +61,7 @@ impl Connection {
         let driver = if upgradable {
             Driver::Upgradable(Box::pin(connection.with_upgrades()))
         } else {
-            Driver::Plain(connection)
+            Driver::Plain(Box::new(connection))
         };
         Ok(Self {
             sender,
@@ -192,7 +192,11 @@ impl<F: Pending> Flight for InFlight<'_, F> {
             connection.upgraded = true;
             connection.control.honour_shutdown();
         }
-        connection.keep_alive = keep_alive(&head.headers).or(connection.keep_alive);
+        connection.keep_alive = match head.version {
+            // hyper would send the next request as HTTP/1.0 too, and drop a body of unknown length.
+            Version::HTTP_10 => Some(Duration::ZERO),
+            _ => keep_alive(&head.headers).or(connection.keep_alive),
+        };
         self.body = Some(body);
         Poll::Ready(Ok(head))
     }

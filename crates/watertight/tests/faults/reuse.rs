@@ -126,3 +126,18 @@ async fn light_traffic_stays_on_the_most_recently_used_connection() {
     assert_eq!(used[4..], [used[4]; 10]);
     assert_sound(&client, &server, 4).await;
 }
+
+#[tokio::test]
+async fn a_streamed_body_arrives_after_an_http_1_0_answer_that_keeps_its_connection() {
+    let old = "HTTP/1.0 200 OK\r\nconnection: keep-alive\r\ncontent-length: 0\r\n\r\n";
+    let server = Server::always(Reply::raw(old));
+    let client = client_for(&server, slots(1));
+    answer(client.get(server.url("/"))).await;
+
+    server.set_handler(Reply::echo);
+    let frame = http_body::Frame::data(bytes::Bytes::from("pay"));
+    let frames = futures_util::stream::iter([Ok::<_, std::io::Error>(frame)]);
+    let body = watertight::Body::wrap(http_body_util::StreamBody::new(frames));
+
+    assert_eq!(answer(client.post(server.url("/")).body(body)).await, "pay");
+}

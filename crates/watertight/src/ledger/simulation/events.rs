@@ -32,9 +32,9 @@ impl World {
                 None
             }
             898..906 => self.features.changes.then(|| self.reconfigure()),
-            906..910 => Some(self.pass_time(3_000)),
-            910 => Some(self.pass_time(200_000)),
-            _ => Some(self.pass_time(60)),
+            906..910 => self.pass_time(3_000),
+            910 => self.pass_time(200_000),
+            _ => self.pass_time(60),
         }
     }
 
@@ -48,7 +48,7 @@ impl World {
             let happened = (self.end_close())
                 .or_else(|| self.end_dial())
                 .or_else(|| self.respond());
-            happened.unwrap_or_else(|| self.pass_time(500));
+            happened.or_else(|| self.pass_time(500));
             self.after_event();
         }
         assert_eq!(self.requests.len(), 0, "requests wait for ever");
@@ -173,7 +173,7 @@ impl World {
         let request = &self.requests[&id];
         let waiting = request.socket.is_none() || request.on_loan;
         assert_eq!(self.ledger.cancel(id, Outcome::Dropped), waiting);
-        waiting.then(|| drop(self.requests.remove(&id)))
+        waiting.then(|| self.requests.remove(&id))?.map(|_| ())
     }
 
     fn end_dial(&mut self) -> Option<()> {
@@ -255,7 +255,7 @@ impl World {
     }
 
     /// Stops at the ledger's next alarm, or a little late.
-    fn pass_time(&mut self, most_millis: u64) {
+    fn pass_time(&mut self, most_millis: u64) -> Option<()> {
         let until = self.now + Duration::from_millis(self.rng.u64(1..=most_millis));
         let lateness = Duration::from_millis(self.rng.u64(..15));
         self.now = match most_millis {
@@ -263,6 +263,7 @@ impl World {
             _ => until,
         };
         self.ledger.advance(self.now);
+        Some(())
     }
 
     fn answer(&mut self) -> Answer {
