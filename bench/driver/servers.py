@@ -114,9 +114,11 @@ def start_nginx(lab: Lab, cores: list[int], site: str, port: int) -> Process:
     """Runs nginx as one process, with every file of its own in the scratch folder."""
     temporary = " ".join(f"{use}_temp_path temp;" for use in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
     config = lab.scratch / f"nginx-{port}.conf"
+    # Without multi_accept, the peers that have no cap dial faster than a busy nginx accepts, and their
+    # surplus fills the backlog for whoever runs next.
     config.write_text(f"""
         daemon off; master_process off; pid nginx-{port}.pid; error_log stderr crit;
-        events {{ worker_connections 4096; }}
+        events {{ worker_connections 8192; multi_accept on; }}
         http {{ access_log off; keepalive_requests 1000000000; {temporary} {site} }}""")
     process = lab.start(cores, "nginx", "-p", lab.scratch, "-c", config)
     process.wait_for_port(port)
