@@ -73,10 +73,6 @@ impl Client {
     ///
     /// A fault in the environment, such as missing root certificates, fails the requests that it
     /// affects, and not this call.
-    ///
-    /// # Panics
-    ///
-    /// If the program has installed a rustls crypto provider that rustls itself rejects.
     pub fn new() -> Self {
         Self::builder()
             .build()

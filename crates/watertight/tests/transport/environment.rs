@@ -3,6 +3,7 @@
 use std::env;
 use std::process::Command;
 
+use rustls::crypto::CryptoProvider;
 use testkit::{Authority, Reply, Server};
 use watertight::Client;
 
@@ -26,6 +27,12 @@ async fn child() {
     let Ok(url) = env::var("CHILD_URL") else {
         return;
     };
+    if env::var("CHILD_BAD_PROVIDER").is_ok() {
+        let config = Authority::new().server_config(false);
+        let mut provider = CryptoProvider::clone(config.crypto_provider());
+        provider.cipher_suites.clear();
+        provider.install_default().unwrap();
+    }
     let client = match env::var("CHILD_ROOT").as_deref() {
         Ok("merge") => Client::builder().tls_certs_merge([root(&Authority::new())]),
         Ok("only") => Client::builder().tls_certs_only([root(&Authority::new())]),
@@ -47,6 +54,15 @@ fn proxy_variables_are_followed() {
         (&[("HTTP_PROXY", proxy)][..], "proxy"),
         (&[("all_proxy", proxy)], "proxy"),
         (&[("HTTPS_PROXY", proxy)], "direct"),
+        (&[("HTTP_PROXY", &format!(" {proxy}/\r"))], "proxy"),
+        (&[("HTTP_PROXY", ""), ("ALL_PROXY", proxy)], "proxy"),
+        (&[("HTTP_PROXY", proxy), ("ALL_PROXY", "::")], "proxy"),
+        (&[("HTTP_PROXY", "")], "direct"),
+        (
+            &[("HTTP_PROXY", proxy), ("REQUEST_METHOD", "GET")],
+            "direct",
+        ),
+        (&[("HTTP_PROXY", "::"), ("NO_PROXY", "*")], "direct"),
         (
             &[("http_proxy", proxy), ("NO_PROXY", "other.test")],
             "proxy",
@@ -59,6 +75,25 @@ fn proxy_variables_are_followed() {
     ] {
         assert_eq!(fetched_under(variables, &url), expected, "{variables:?}");
     }
+}
+
+#[test]
+fn unusable_proxy_variable_fails_the_request_rather_than_going_direct() {
+    let origin = Server::always(Reply::ok("direct"));
+
+    for (name, value, cause) in [
+        ("ALL_PROXY", "socks5h://user:hunter2@127.0.0.1:1", "SOCKS"),
+        ("http_proxy", "htp://user:hunter2@127.0.0.1:1", "http://"),
+        ("HTTP_PROXY", "user:hunter2@127.0.0.1:99999", "port"),
+    ] {
+        let message = fetched_under(&[(name, value)], &origin.url("/"));
+        assert!(
+            message.contains(name) && message.contains(cause),
+            "{message}"
+        );
+        assert!(!message.contains("hunter2"), "{message}");
+    }
+    assert_eq!(origin.sockets().accepted(), 0);
 }
 
 #[test]
@@ -93,4 +128,17 @@ fn machine_without_roots_builds_a_client_and_says_what_https_lacks() {
         message.contains("this machine has no root certificates"),
         "{message}"
     );
+}
+
+#[test]
+fn provider_that_rustls_rejects_fails_only_https() {
+    let plain = Server::always(Reply::ok("plain"));
+    let secure = Server::builder()
+        .tls(&Authority::new())
+        .always(Reply::ok(""));
+    let variables = [("CHILD_BAD_PROVIDER", "1")];
+
+    assert_eq!(fetched_under(&variables, &plain.url("/")), "plain");
+    let message = fetched_under(&variables, &secure.url("/"));
+    assert!(message.contains("installed crypto provider"), "{message}");
 }

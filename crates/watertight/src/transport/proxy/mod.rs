@@ -1,5 +1,6 @@
 //! Which upstream proxy, if any, an origin is reached through.
 
+mod environment;
 mod no_proxy;
 mod upstream;
 
@@ -9,9 +10,9 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::header::PROXY_AUTHORIZATION;
 use http::{HeaderMap, HeaderValue, Uri};
-use hyper_util::client::proxy::matcher::Matcher;
 use url::Url;
 
+use self::environment::Environment;
 pub use self::no_proxy::NoProxy;
 pub(super) use self::upstream::{Upstream, tunnel_target};
 use crate::error::Result;
@@ -142,24 +143,21 @@ impl fmt::Debug for Proxy {
 /// All the proxies of one client.
 pub(super) enum Proxies {
     Listed(Vec<Proxy>),
-    Environment(Box<Matcher>, Option<NoProxy>),
+    Environment(Box<Environment>),
 }
 
 impl Proxies {
     pub(super) fn new(listed: Option<Vec<Proxy>>) -> Self {
         match listed {
             Some(proxies) => Self::Listed(proxies),
-            None => Self::Environment(Box::new(Matcher::from_system()), NoProxy::from_env()),
+            None => Self::Environment(Box::new(Environment::read())),
         }
     }
 
     pub(super) fn select(&self, origin: &Origin) -> Result<Option<Upstream>> {
         match self {
             Self::Listed(proxies) => proxies.iter().find_map(|proxy| proxy.select(origin)),
-            Self::Environment(_, Some(exceptions)) if exceptions.covers(origin) => None,
-            Self::Environment(matcher, _) => matcher
-                .intercept(&matchable(origin))
-                .map(Upstream::try_from),
+            Self::Environment(environment) => environment.select(origin),
         }
         .transpose()
     }

@@ -71,14 +71,6 @@ fn unusable_proxy_is_an_error_that_hides_its_password() {
 }
 
 #[test]
-fn socks_in_the_environment_fails_the_dial_rather_than_going_direct() {
-    let matcher = Matcher::builder().all("socks5h://proxy.test:1080").build();
-    let proxies = Proxies::Environment(Box::new(matcher), None);
-    let error = proxies.select(&"http://a.test".parse().unwrap()).err();
-    assert!(error.unwrap().to_string().contains("SOCKS"));
-}
-
-#[test]
 fn debug_shows_no_credentials() {
     let proxy = Proxy::all("http://user:hunter2@proxy.test").unwrap();
     assert_eq!(format!("{proxy:?}"), r#"Proxy::all("http://proxy.test")"#);

@@ -140,7 +140,6 @@ impl TryFrom<Intercept> for Upstream {
 fn unsupported(kind: ErrorKind) -> Error {
     Error::new(
         kind,
-        "a proxy, in `Proxy` or in ALL_PROXY, HTTP_PROXY or HTTPS_PROXY, must be \
-         http://host:port or https://host:port; SOCKS is not supported",
+        "a proxy must be http://host:port or https://host:port; SOCKS is not supported",
     )
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rustls::crypto::CryptoProvider;
 use rustls::version::{TLS12, TLS13};
-use rustls::{AlertDescription, CertificateError, ClientConfig};
+use rustls::{AlertDescription, CertificateError, ClientConfig, ConfigBuilder, WantsVerifier};
 use rustls_pki_types::ServerName;
 use tokio_rustls::TlsConnector;
 use url::Host;
@@ -21,18 +21,23 @@ use crate::transport::Socket;
 const NO_PROVIDER: &str = "rustls has no crypto provider; enable watertight's `rustls` feature, \
                            or call `CryptoProvider::install_default` before building the client";
 
+type Builder = ConfigBuilder<ClientConfig, WantsVerifier>;
+
 #[derive(Clone)]
 pub(in crate::transport) struct TlsConfig {
-    /// `None` without a crypto provider, which is no reason to refuse plain HTTP.
-    connector: Option<TlsConnector>,
+    /// A missing or unusable crypto provider is no reason to refuse plain HTTP.
+    connector: Result<TlsConnector>,
     needs_system_roots: bool,
 }
 
 impl TlsConfig {
     pub(super) fn new(options: &TlsOptions) -> Result<Self> {
-        let config = provider().map(|provider| configure(options, provider));
+        let connector = match start(options) {
+            Ok(builder) => Ok(Arc::new(configure(options, builder)?).into()),
+            Err(error) => Err(error),
+        };
         Ok(Self {
-            connector: config.transpose()?.map(|config| Arc::new(config).into()),
+            connector,
             needs_system_roots: !options.only_these_roots && !options.accept_invalid_certs,
         })
     }
@@ -48,7 +53,7 @@ impl TlsConfig {
                 )
             })?;
         Ok(Self {
-            connector: Some(config.into()),
+            connector: Ok(config.into()),
             needs_system_roots: false,
         })
     }
@@ -59,9 +64,7 @@ impl TlsConfig {
         peer: &Origin,
         protocol: Protocol,
     ) -> Result<(Socket, Alpn)> {
-        let Some(connector) = &self.connector else {
-            return Err(Error::new(ErrorKind::Tls, NO_PROVIDER));
-        };
+        let connector = self.connector.as_ref().map_err(Error::clone)?;
         if self.needs_system_roots {
             trust::load_system_roots().await;
         }
@@ -91,24 +94,27 @@ fn provider() -> Option<Arc<CryptoProvider>> {
     installed
 }
 
-fn configure(options: &TlsOptions, provider: Arc<CryptoProvider>) -> Result<ClientConfig> {
-    let wrong = |what: &str, cause: rustls::Error| {
-        Error::new(ErrorKind::Builder, format!("{what}: {cause}")).caused_by(cause)
-    };
+fn start(options: &TlsOptions) -> Result<Builder> {
+    let provider = provider().ok_or_else(|| Error::new(ErrorKind::Tls, NO_PROVIDER))?;
     let versions: Vec<_> = [(Version::TLS_1_3, &TLS13), (Version::TLS_1_2, &TLS12)]
         .into_iter()
         .filter_map(|(ours, theirs)| options.allows(ours).then_some(theirs))
         .collect();
-    let trust = Trust::new(options, &provider)
-        .map_err(|cause| wrong("a root certificate is not valid", cause))?;
-    let builder = ClientConfig::builder_with_provider(provider)
+    ClientConfig::builder_with_provider(provider)
         .with_protocol_versions(&versions)
         .map_err(|cause| {
-            wrong(
-                "the crypto provider lacks the TLS versions asked for",
-                cause,
-            )
-        })?
+            let message = format!("rustls cannot use the installed crypto provider: {cause}");
+            Error::new(ErrorKind::Tls, message).caused_by(cause)
+        })
+}
+
+fn configure(options: &TlsOptions, builder: Builder) -> Result<ClientConfig> {
+    let wrong = |what: &str, cause: rustls::Error| {
+        Error::new(ErrorKind::Builder, format!("{what}: {cause}")).caused_by(cause)
+    };
+    let trust = Trust::new(options, builder.crypto_provider())
+        .map_err(|cause| wrong("a root certificate is not valid", cause))?;
+    let builder = builder
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(trust));
     match &options.identity {
