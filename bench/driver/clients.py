@@ -84,8 +84,9 @@ def cpu_rounds(lab: Lab, nginx: Nginx, work: Work) -> Rounds:
                 peers["undici"].round()  # Its compiler takes longer to warm up.
         for process in peers.values():
             process.round()
-        # The first row is the headline.
-        rounds = Rounds(lab, 15 if work == WORK[0] else 4.5, {peer: process.round for peer, process in peers.items()})
+        # The first row is the headline. With few rounds, the worst of so many rows would be mere noise.
+        contenders = {peer: process.round for peer, process in peers.items()}
+        rounds = Rounds(lab, 15 if work == WORK[0] else 4.5, contenders, fewest=11)
     rounds.expect("body_bytes", BODIES[work.body])
     return rounds
 

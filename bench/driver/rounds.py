@@ -1,27 +1,32 @@
 """Taking turns. A machine's speed drifts, so only figures from the same round are compared."""
 
+import random
 import statistics
 import time
 from collections.abc import Callable, Mapping
 
 from .lab import Figures, Lab
 
-FEWEST, MOST = 3, 31
+MOST = 31
 
 
 class Rounds:
-    """Runs every contender once per round, for about `seconds` in all."""
+    """Runs every contender once per round, for about `seconds` in all and at least `fewest` rounds."""
 
-    def __init__(self, lab: Lab, seconds: float, contenders: Mapping[str, Callable[[], Figures]]) -> None:
+    def __init__(
+        self, lab: Lab, seconds: float, contenders: Mapping[str, Callable[[], Figures]], fewest: int = 3
+    ) -> None:
         self.rounds: list[dict[str, Figures]] = []
         names = list(contenders)
+        order = random.Random(0)
         started = time.monotonic()
         while True:
             self.rounds.append({name: contenders[name]() for name in names})
-            names.append(names.pop(0))  # Nobody is always first.
+            # Not a rotation: whoever always followed Node would share its core with the garbage collector.
+            order.shuffle(names)
             done = len(self.rounds)
             after_next = (time.monotonic() - started) * (done + 1) / done
-            if lab.smoke or done == MOST or (done >= FEWEST and after_next > seconds):
+            if lab.smoke or done == MOST or (done >= fewest and after_next > seconds):
                 break
 
     def __len__(self) -> int:
