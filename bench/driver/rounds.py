@@ -22,7 +22,7 @@ class Rounds:
         started = time.monotonic()
         while True:
             self.rounds.append({name: contenders[name]() for name in names})
-            # Not a rotation: whoever always followed Node would share its core with the garbage collector.
+            # In a rotation, each would always run in the wake of the same other contender.
             order.shuffle(names)
             done = len(self.rounds)
             after_next = (time.monotonic() - started) * (done + 1) / done
