@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use http::{Method, Request};
 use http_body_util::{BodyExt, Empty};
@@ -15,6 +15,8 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use tokio::sync::Semaphore;
 use watertight::{Config, OriginConfig};
+
+use crate::floor::{BareHyper, BareSocket};
 
 /// Watertight's default for `connections`.
 pub const DEFAULT_SLOTS: usize = 64;
@@ -32,6 +34,10 @@ pub enum Kind {
     Shared,
     /// hyper-util's pool, with no limit
     HyperUtil,
+    /// hyper's connections and nothing else, for a GET over plain HTTP/1.1
+    BareHyper,
+    /// One write and one read, for a short answer over plain HTTP/1.1
+    BareSocket,
 }
 
 /// The same limits for every peer that can have any.
@@ -51,6 +57,8 @@ enum Client {
     Watertight(watertight::Client),
     Reqwest(reqwest::Client, HashMap<String, Arc<Semaphore>>),
     HyperUtil(Box<legacy::Client<HttpsConnector<HttpConnector>, Empty<Bytes>>>),
+    BareHyper(BareHyper),
+    BareSocket(BareSocket),
 }
 
 impl<'a> Setup<'a> {
@@ -95,6 +103,8 @@ impl Peer {
                 let client = legacy::Client::builder(TokioExecutor::new()).build(connector);
                 Client::HyperUtil(Box::new(client))
             }
+            Kind::BareHyper => Client::BareHyper(BareHyper::default()),
+            Kind::BareSocket => Client::BareSocket(BareSocket::default()),
         }))
     }
 
@@ -130,6 +140,11 @@ impl Peer {
                 let response = client.request(request.body(Empty::new())?).await?;
                 (response.status(), response.collect().await?.to_bytes())
             }
+            Client::BareHyper(_) | Client::BareSocket(_) if method != Method::GET => {
+                bail!("a bare peer sends only GET")
+            }
+            Client::BareHyper(client) => client.get(url).await?,
+            Client::BareSocket(client) => client.get(url).await?,
         };
         ensure!(status == 200, "{url} answered {status}");
         Ok(body)
