@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 /// Chunks keep their read buffers, so no more than this many wait to be joined.
-const MOST_WAITING: usize = 64;
+const MOST_WAITING: usize = 256;
 
 /// Joins chunks late: one copy into a buffer that is used at once is much kinder to the cache than
 /// many responses each filling theirs bit by bit. A lone chunk is not copied at all.
@@ -54,10 +54,8 @@ mod tests {
 
     #[test]
     fn any_number_of_chunks_is_joined_in_order() {
-        for count in [0, 1, 2, 64, 65, 66, 200] {
-            let chunks: Vec<_> = (0..count)
-                .map(|n| vec![n; usize::from(n + 1) % 5])
-                .collect();
+        for count in [0, 1, 2].into_iter().chain(MOST_WAITING..3 * MOST_WAITING) {
+            let chunks: Vec<_> = (0..count).map(|n| vec![n as u8; (n + 1) % 5]).collect();
             let mut gathered = Gathered::default();
             chunks
                 .iter()

@@ -11,6 +11,7 @@ use rustls_pki_types::ServerName;
 use tokio_rustls::TlsConnector;
 use url::Host;
 
+use super::intake::Intake;
 use super::trust::{self, Trust};
 use super::{Alpn, TlsOptions, Version};
 use crate::config::Protocol;
@@ -76,7 +77,7 @@ impl TlsConfig {
         let control = socket.control();
         let handshake = connector
             .with_alpn(offer)
-            .connect(server_name(peer)?, socket);
+            .connect(server_name(peer)?, Intake::new(socket));
         let stream = handshake.await.map_err(failed)?;
         let alpn = match stream.get_ref().1.alpn_protocol() {
             Some(b"h2") => Alpn::Http2,

@@ -4,6 +4,8 @@
 mod backend;
 mod configs;
 #[cfg(feature = "rustls-no-provider")]
+mod intake;
+#[cfg(feature = "rustls-no-provider")]
 mod trust;
 
 use std::fmt;
