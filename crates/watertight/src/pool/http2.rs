@@ -2,6 +2,7 @@
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -36,12 +37,16 @@ pub(super) async fn run(socket: Socket, line: Line, settings: &Settings) -> Resu
     };
     seat.connected(true);
 
+    let unread = AtomicUsize::new(0);
     let mut streams = FuturesUnordered::new();
     let end = poll_fn(|cx| {
         loop {
             while let Poll::Ready(order) = seat.link.poll_order(cx) {
                 match order {
-                    Order::Send(assignment) => streams.extend(task.start(assignment).map(fly)),
+                    Order::Send(assignment) => {
+                        let started = task.start(assignment);
+                        streams.extend(started.map(|started| fly(started, &unread)));
+                    }
                     Order::Close { gently } => return Poll::Ready(End::Ordered { gently }),
                 }
             }
@@ -55,6 +60,7 @@ pub(super) async fn run(socket: Socket, line: Line, settings: &Settings) -> Resu
                     task.pulse.doubt();
                 }
             }
+            task.connection.allow_for(unread.load(Relaxed));
             task.pulse.busy = !streams.is_empty();
             if task.pulse.poll_mute(&mut task.connection, cx).is_ready() {
                 return Poll::Ready(End::Mute);
@@ -156,10 +162,21 @@ impl Task {
     }
 }
 
-/// Returns whether the request ended without a response head.
-async fn fly((mut job, mut pump, mut stream): (Job, Pump, Stream)) -> bool {
+/// Returns whether the request ended without a response head. It counts in `unread` while it waits
+/// for its caller to read.
+async fn fly((mut job, mut pump, mut stream): (Job, Pump, Stream), unread: &AtomicUsize) -> bool {
     let mut timer = pin!(sleep(LONGEST));
-    let ending = poll_fn(|cx| pump.poll(&mut job, &mut stream, timer.as_mut(), cx)).await;
+    let ending = poll_fn(|cx| {
+        if pump.awaits_reader() {
+            unread.fetch_sub(1, Relaxed);
+        }
+        let ending = pump.poll(&mut job, &mut stream, timer.as_mut(), cx);
+        if ending.is_pending() && pump.awaits_reader() {
+            unread.fetch_add(1, Relaxed);
+        }
+        ending
+    })
+    .await;
     // First, so that the stream is reset before the next one is opened.
     drop(stream);
     job.finish(ending, Reuse::Yes(None));

@@ -77,6 +77,12 @@ impl Pump {
         self.stage == Stage::Head
     }
 
+    /// Whether it has stopped reading until the caller catches up.
+    #[cfg(feature = "http2")]
+    pub(super) fn awaits_reader(&self) -> bool {
+        self.awaiting == Awaiting::Reader
+    }
+
     /// `timer` may be left set from earlier requests: it is moved only when it would ring too late.
     pub(super) fn poll<F: Flight>(
         &mut self,

@@ -21,11 +21,18 @@ use crate::transport::Socket;
 
 const STREAM_WINDOW: u32 = 2 * 1024 * 1024;
 
-/// The protocol's largest. It covers every stream's window at once, so unread responses cannot
-/// starve the others.
-const CONNECTION_WINDOW: u32 = i32::MAX as u32;
+/// The part of the connection's window that unread responses never take. The largest window would
+/// be simpler, but nginx then wakes us more often, and both ends take a twentieth more CPU.
+const OPEN_WINDOW: u32 = 8 * 1024 * 1024;
 
-const MAX_STREAMS: usize = (CONNECTION_WINDOW / STREAM_WINDOW) as usize;
+const LARGEST_WINDOW: u32 = i32::MAX as u32;
+
+/// As many as the connection's window can cover.
+const MAX_STREAMS: usize = (LARGEST_WINDOW / STREAM_WINDOW) as usize;
+
+/// What h2 may spend on keeping tiny frames, at 256 bytes each, before it closes the connection.
+/// Its default follows the window, and one unread stream of short events would exceed it.
+const TINY_FRAME_BUDGET: usize = 256 * 1024 * 1024;
 
 const MAX_HEADER_LIST: u32 = 128 * 1024;
 
@@ -36,6 +43,7 @@ pub(crate) struct Connection {
     sender: SendRequest<Bytes>,
     driver: h2::client::Connection<Socket, Bytes>,
     pings: Option<PingPong>,
+    window: u32,
 }
 
 impl Connection {
@@ -43,7 +51,8 @@ impl Connection {
         let (sender, mut driver) = h2::client::Builder::new()
             .initial_max_send_streams(LIMIT_UNSTATED)
             .initial_window_size(STREAM_WINDOW)
-            .initial_connection_window_size(CONNECTION_WINDOW)
+            .initial_connection_window_size(window(0))
+            .data_frame_budget(TINY_FRAME_BUDGET)
             .max_header_list_size(MAX_HEADER_LIST)
             // Frames on their way to a stream that we reset and h2 has forgotten count as errors.
             .max_concurrent_reset_streams(MAX_STREAMS)
@@ -55,6 +64,7 @@ impl Connection {
             sender,
             pings: driver.ping_pong(),
             driver,
+            window: window(0),
         })
     }
 
@@ -104,6 +114,15 @@ impl Connection {
         Pin::new(&mut self.driver).poll(cx).map(Result::err)
     }
 
+    /// Sizes the connection's window so that `unread` streams can fill theirs and starve no other.
+    /// Wakes the task if the origin must be told.
+    pub(crate) fn allow_for(&mut self, unread: usize) {
+        let window = window(unread);
+        if window != std::mem::replace(&mut self.window, window) {
+            self.driver.set_target_window_size(window);
+        }
+    }
+
     /// Whether it takes no new stream: after a GOAWAY or an error, or with its stream ids used up.
     pub(crate) fn is_closing(&mut self) -> bool {
         let mut cx = Context::from_waker(std::task::Waker::noop());
@@ -130,6 +149,12 @@ impl Connection {
         drop(self.sender);
         let _ = self.driver.await;
     }
+}
+
+/// Streams pause for a moment all the time, so the first few do not change it.
+fn window(unread: usize) -> u32 {
+    let held = unread.min(MAX_STREAMS) as u32 * STREAM_WINDOW;
+    (OPEN_WINDOW + held).clamp(2 * OPEN_WINDOW, LARGEST_WINDOW)
 }
 
 pub(crate) struct Stream {

@@ -225,6 +225,51 @@ async fn dropped_and_unread_responses_do_not_starve_their_connection() {
 }
 
 #[tokio::test]
+async fn more_unread_responses_than_the_first_window_holds_starve_no_other() {
+    const UNREAD: usize = 12;
+    let large = filled("large", LARGE);
+    let reply = Reply::ok(large.clone());
+    let server = Server::builder().http2().start(move |_| reply.clone());
+    let client = client_for(&server, http2(1).in_flight(UNREAD + 1));
+    let head = async || {
+        let response = within("a head", client.get(server.url("/")).send());
+        response.await.unwrap()
+    };
+
+    // Twice, because the window shrinks again in between.
+    for _ in 0..2 {
+        let mut unread = Vec::new();
+        for _ in 0..UNREAD {
+            unread.push(head().await);
+            // While this passes, the origin fills the windows of the unread.
+            assert!(within("a body", head().await.bytes()).await.unwrap() == large);
+        }
+        until("all to pause", || stats(&client, &server).unread == UNREAD).await;
+        for response in unread {
+            assert!(within("a body", response.bytes()).await.unwrap() == large);
+        }
+    }
+    assert_eq!(server.sockets().accepted(), 1);
+}
+
+#[tokio::test]
+async fn an_unread_stream_of_tiny_frames_does_not_cost_the_connection() {
+    const FRAMES: usize = 80_000;
+    let events = (0..FRAMES).fold(Reply::status(200), |reply, _| reply.chunk("event\n"));
+    let server = Server::builder().http2().start(move |_| events.clone());
+    let client = client_for(&server, http2(1));
+    let head = || within("a head", client.get(server.url("/")).send());
+
+    let unread = head().await.unwrap();
+    // The origin takes turns, so the first has come whole by the end of the second.
+    for response in [head().await.unwrap(), unread] {
+        let body = within("a body", response.bytes()).await.unwrap();
+        assert_eq!(body.len(), 6 * FRAMES);
+    }
+    assert_eq!(server.sockets().accepted(), 1);
+}
+
+#[tokio::test]
 async fn trailers_pass_through_in_both_directions() {
     use http_body_util::{BodyExt, Full};
 
