@@ -21,14 +21,19 @@ pub(super) enum Addressing {
 }
 
 impl Addressing {
-    /// Takes the call's body if that is a stream.
-    pub(super) fn request(&self, call: &mut Call, route: &Route) -> Result<Request<Body>> {
+    /// Takes the call's body if that is a stream. The headers get room for at least `fields`.
+    pub(super) fn request(
+        &self,
+        call: &mut Call,
+        route: &Route,
+        fields: usize,
+    ) -> Result<Request<Body>> {
         let invalid = |message, cause| Error::new(ErrorKind::Builder, message).caused_by(cause);
         let uri = self
             .uri(call, route)
             .map_err(|e| invalid("the URL cannot be sent", e))?;
         let headers = self
-            .headers(call, route)
+            .headers(call, route, fields)
             .map_err(|e| invalid("too many headers", e))?;
         let body = call.body.as_ref().and_then(Body::try_clone);
         let body = body.or_else(|| call.body.take());
@@ -60,10 +65,15 @@ impl Addressing {
         Ok(Uri::from_parts(parts)?)
     }
 
-    fn headers(&self, call: &Call, route: &Route) -> std::result::Result<HeaderMap, BoxError> {
+    fn headers(
+        &self,
+        call: &Call,
+        route: &Route,
+        fields: usize,
+    ) -> std::result::Result<HeaderMap, BoxError> {
         let fallback = call.fallback_headers.as_deref();
         let count = 1 + call.headers.keys_len() + fallback.map_or(0, HeaderMap::keys_len);
-        let mut headers = HeaderMap::try_with_capacity(count)?;
+        let mut headers = HeaderMap::try_with_capacity(count.max(fields))?;
         if !matches!(self, Self::Pseudo) {
             let host = call.headers.get(HOST).unwrap_or(&route.host_header);
             headers.try_insert(HOST, host.clone())?;

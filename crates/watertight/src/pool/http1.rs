@@ -102,6 +102,7 @@ async fn exchange(
         let mut flight = connection.fly(response);
         poll_fn(|cx| pump.poll(job, &mut flight, timer.as_mut(), cx)).await
     };
+    line.response_fields = connection.response_fields();
     let hint = idle_limit(connection);
     let next = match ending {
         Ending::Complete if connection.is_ready() && hint != Some(Duration::ZERO) => {

@@ -82,7 +82,9 @@ impl Job {
         if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
             return Err(Ending::Expired);
         }
-        let request = line.addressing.request(call, &self.assignment.route);
+        let request = line
+            .addressing
+            .request(call, &self.assignment.route, line.response_fields);
         let request = request.map_err(Ending::failed)?;
         self.sent_before = std::mem::replace(&mut table.sent, true);
         drop(guard);

@@ -38,6 +38,7 @@ pub(crate) struct Connection {
     starved: Option<Arc<AtomicBool>>,
     /// From the latest response.
     keep_alive: Option<Duration>,
+    response_fields: usize,
     upgradable: bool,
     upgraded: bool,
 }
@@ -70,6 +71,7 @@ impl Connection {
             control,
             starved: None,
             keep_alive: None,
+            response_fields: 0,
             upgradable,
             upgraded: false,
         })
@@ -128,6 +130,11 @@ impl Connection {
     /// How long the origin will keep the connection when idle, if it said.
     pub(crate) fn keep_alive(&self) -> Option<Duration> {
         self.keep_alive
+    }
+
+    /// How many header fields the latest response had.
+    pub(crate) fn response_fields(&self) -> usize {
+        self.response_fields
     }
 
     /// Whether the socket has gone to the latest response.
@@ -197,6 +204,7 @@ impl<F: Pending> Flight for InFlight<'_, F> {
             Version::HTTP_10 => Some(Duration::ZERO),
             _ => keep_alive(&head.headers).or(connection.keep_alive),
         };
+        connection.response_fields = head.headers.len();
         self.body = Some(body);
         Poll::Ready(Ok(head))
     }
