@@ -8,12 +8,13 @@ import tempfile
 import time
 from pathlib import Path
 
-from . import clients, pools, sidecar, soak
+from . import clients, cpu, pools, sidecar, soak
 from .lab import ROOT, Lab
 from .report import Page
 
 SECTIONS = {
-    "cpu": clients.cpu,
+    "cpu": cpu.peers,
+    "floor": cpu.floor,
     "instructions": clients.instructions,
     "memory": clients.memory,
     "scale": clients.scale,
@@ -44,8 +45,8 @@ def main() -> None:
             chosen = {name: SECTIONS[name] for name in names or SECTIONS}
         case _:
             parser.error(f"choose among {', '.join(SECTIONS)}; or soak, with minutes from 0.05 up")
-    if args.only and not any(args.only in work.title for work in clients.WORK):
-        parser.error(f"no row of cpu has {args.only!r}; the first is {clients.WORK[0].title!r}")
+    if args.only and not any(args.only in work.title for work in cpu.WORK):
+        parser.error(f"no row of cpu has {args.only!r}; the first is {cpu.WORK[0].title!r}")
 
     # Leave through the `with` blocks, which stop the servers.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))

@@ -1,15 +1,12 @@
-"""What a request costs: CPU time, instructions and memory."""
+"""What a request costs in instructions and memory, and how its cost grows with the load."""
 
 import re
 import subprocess
-from dataclasses import dataclass
-from itertools import product
 
-from .charts import bars
 from .lab import Lab
-from .report import Result, at_least, at_most, table
+from .report import Result, at_most, table
 from .rounds import Rounds
-from .servers import BODIES, Faulty, Nginx
+from .servers import Faulty, Nginx
 
 PEERS = {
     "watertight": "Watertight",
@@ -19,81 +16,6 @@ PEERS = {
     "undici": "undici",
 }
 RUST_PEERS = [peer for peer in PEERS if peer != "undici"]
-
-
-@dataclass(frozen=True)
-class Work:
-    """A row of the CPU table."""
-
-    threads: int
-    body: str
-    protocol: str
-    callers: int
-
-    @property
-    def title(self) -> str:
-        """The row's first cell."""
-        threads = "1 thread" if self.threads == 1 else f"{self.threads} threads"
-        return f"{self.protocol}, {self.body}, {self.callers} callers, {threads}"
-
-
-WORK = [Work(*row) for row in product((1, 2), BODIES, ("HTTP/1.1", "TLS", "HTTP/2"), (32, 256))]
-
-
-def cpu(lab: Lab) -> Result:
-    """CPU time per request, for every peer and kind of work."""
-    nginx = Nginx(lab)
-    measured = {work: cpu_rounds(lab, nginx, work) for work in WORK if lab.only in work.title}
-    rows = []
-    for work, rounds in measured.items():
-        cells = [work.title, f"{rounds.median('watertight', 'cpu_us'):,.1f} µs"]
-        for peer in list(PEERS)[1:]:
-            ran = peer in rounds.rounds[0]
-            cells.append(bold_if_lost(rounds.ratio(peer, "watertight", "cpu_us")) if ran else "–")
-        rows.append([*cells, bold_if_lost(rounds.ratio("watertight", "reqwest", "per_second")), str(len(rounds))])
-
-    against_reqwest = {work: rounds.ratio("reqwest", "watertight", "cpu_us") for work, rounds in measured.items()}
-    first, worst = next(iter(measured)), min(against_reqwest, key=against_reqwest.__getitem__)
-    own = measured[first].median("watertight", "cpu_us")
-    times = {
-        PEERS[peer]: own * measured[first].ratio(peer, "watertight", "cpu_us") for peer in measured[first].rounds[0]
-    }
-    return Result(
-        table(["work", *PEERS.values(), "our requests/s ÷ reqwest's", "rounds"], rows),
-        [
-            at_least(f"reqwest's CPU ÷ ours ({first.title})", against_reqwest[first], 1.5, "×"),
-            at_most(f"our CPU ÷ reqwest's on our worst row ({worst.title})", 1 / against_reqwest[worst], 1.05, "×"),
-        ],
-        bars(f"CPU per request: {first.title}", times, "µs"),
-    )
-
-
-def cpu_rounds(lab: Lab, nginx: Nginx, work: Work) -> Rounds:
-    """Starts every peer, warms it up, and lets them take turns."""
-    print(work.title, flush=True)
-    requests = lab.count(8_192 if work.body == "100 B" else max(128, work.callers))
-    args = ["fetch", nginx.url(work.protocol, work.body), "--rounds", "--requests", requests, "--callers", work.callers]
-    if work.protocol != "HTTP/1.1":
-        args += ["--ca-file", nginx.ca_file]
-    cores = lab.one_core if work.threads == 1 else lab.two_cores
-    with lab.session():
-        peers = {peer: lab.load(*args, "--peer", peer, "--threads", work.threads, cores=cores) for peer in RUST_PEERS}
-        if work.threads == 1:
-            peers["undici"] = lab.undici(*args, *(["--http2"] if work.protocol == "HTTP/2" else []))
-            for _ in range(3 if work.body == "100 B" else 0):
-                peers["undici"].round()  # Its compiler takes longer to warm up.
-        for process in peers.values():
-            process.round()
-        # The first row is the headline. With few rounds, the worst of so many rows would be mere noise.
-        contenders = {peer: process.round for peer, process in peers.items()}
-        rounds = Rounds(lab, 15 if work == WORK[0] else 4.5, contenders, fewest=11)
-    rounds.expect("body_bytes", BODIES[work.body])
-    return rounds
-
-
-def bold_if_lost(ratio: float) -> str:
-    """Marks a ratio that is not in Watertight's favour."""
-    return f"**{ratio:.2f}×**" if round(ratio, 2) < 1 else f"{ratio:.2f}×"
 
 
 def instructions(lab: Lab) -> Result:
@@ -144,7 +66,7 @@ def scale(lab: Lab) -> Result:
             few, many = (lab.load(*fetch, option, lab.count(size)) for size in sizes)
             few.round()
             many.round()
-            rounds = Rounds(lab, seconds, {"few": few.round, "many": many.round})
+            rounds = Rounds.among(lab, seconds, {"few": few.round, "many": many.round})
         ratio = rounds.ratio("many", "few", "cpu_us")
         times = [f"{rounds.median(size, 'cpu_us'):.1f} µs" for size in ("few", "many")]
         rows.append([title, *times, f"{ratio:.2f}×", str(len(rounds))])

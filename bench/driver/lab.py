@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import time
@@ -17,10 +18,11 @@ Figures = dict[str, float]
 class Process:
     """A child that prints its figures as lines of JSON, if it has any."""
 
-    def __init__(self, cores: list[int], command: list[str]) -> None:
+    def __init__(self, cores: list[int], command: list[str], *, quiet: bool = False) -> None:
         self.command = command
         pinned = ["taskset", "--cpu-list", ",".join(map(str, cores)), *command]
-        self.child = subprocess.Popen(pinned, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1)
+        pipe, stderr = subprocess.PIPE, subprocess.DEVNULL if quiet else None
+        self.child = subprocess.Popen(pinned, stdin=pipe, stdout=pipe, stderr=stderr, text=True, bufsize=1)
 
     def read(self) -> Figures:
         """Its next line."""
@@ -51,6 +53,14 @@ class Process:
         """User and kernel time so far, of all its threads."""
         # What clock_getcpuclockid(3) returns. /proc has the same in steps of 10 ms.
         return time.clock_gettime((~self.child.pid << 3) | 2)
+
+    def usage(self) -> Figures:
+        """Its time so far in user mode and in the kernel, and how often its main thread has slept."""
+        folder = Path(f"/proc/{self.child.pid}")
+        user, kernel = (folder / "stat").read_text().rpartition(")")[2].split()[11:13]
+        [sleeps] = re.findall(r"^voluntary_ctxt_switches:\s+(\d+)", (folder / "status").read_text(), re.MULTILINE)
+        tick_us = 1e6 / os.sysconf("SC_CLK_TCK")
+        return {"user_us": int(user) * tick_us, "kernel_us": int(kernel) * tick_us, "sleeps": int(sleeps)}
 
     def resident_megabytes(self) -> float:
         """Its resident memory."""
@@ -106,9 +116,9 @@ class Lab:
         finally:
             self._running = outer
 
-    def start(self, cores: list[int], *command: object) -> Process:
+    def start(self, cores: list[int], *command: object, quiet: bool = False) -> Process:
         """Starts a process, until the end of the innermost session."""
-        process = Process(cores, [str(word) for word in command])
+        process = Process(cores, [str(word) for word in command], quiet=quiet)
         self._running.callback(process.stop)
         return process
 

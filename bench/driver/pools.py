@@ -27,7 +27,7 @@ def isolation(lab: Lab) -> Result:
             if not served:
                 rows.append([title, f"{alone.round()['p99_us']:,.0f} µs", "never served", "–", "1"])
                 return float("inf")
-            rounds = Rounds(lab, seconds, {"alone": alone.round, "beside": beside.round})
+            rounds = Rounds.among(lab, seconds, {"alone": alone.round, "beside": beside.round})
         if refusals := rounds.median("beside", "refusals_per_second"):
             title += f" ({refusals:,.0f} refusals/s)"
         ratio = rounds.ratio("beside", "alone", "p99_us")
@@ -59,7 +59,7 @@ def lending(lab: Lab) -> Result:
     def story(args: list[str]) -> Figures:
         return lab.load("lending", *faulty.origins, "--seconds", lab.seconds(1), *args).read()
 
-    rounds = Rounds(lab, 20, {name: partial(story, args) for name, args in designs.items()})
+    rounds = Rounds.among(lab, 20, {name: partial(story, args) for name, args in designs.items()})
     rates = {name: rounds.median(name, "per_second") for name in designs}
     rows = []
     for name, rate in rates.items():
@@ -113,7 +113,7 @@ def rates(lab: Lab) -> Result:
     def run(rate: int) -> Figures:
         return lab.load("rate", nginx.url(), "--per-second", rate, "--seconds", lab.seconds(2)).read()
 
-    rounds = Rounds(lab, 18, {name: partial(run, rate) for name, rate in limits.items()})
+    rounds = Rounds.among(lab, 18, {name: partial(run, rate) for name, rate in limits.items()})
     shares = {name: rounds.median(name, "per_second") / rate for name, rate in limits.items()}
     rows = [
         [name, f"{share * limits[name]:,.1f}/s", f"{share:.1%}", f"{max(rounds.values(name, 'busiest_second')):,}"]

@@ -62,6 +62,11 @@ def table(headings: list[str], rows: list[list[str]], text_columns: int = 1) -> 
     return "\n".join(map(line, [headings, rule, *rows]))
 
 
+def bold_if_lost(ratio: float) -> str:
+    """Marks a ratio that is not in Watertight's favour."""
+    return f"**{ratio:.2f}×**" if round(ratio, 2) < 1 else f"{ratio:.2f}×"
+
+
 def at_most(what: str, value: float, limit: float, unit: str = "") -> list[str]:
     """A target with an upper limit."""
     return [what, f"≤ {limit:g}{unit}", f"{round(value, 2):g}{unit}", "yes" if value <= limit else "**no**"]

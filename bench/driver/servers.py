@@ -63,7 +63,8 @@ def sidecar_proxy(lab: Lab, origin: str, ca_file: Path) -> tuple[Process, str]:
     tls = f'tls = {{ ca_file = "{ca_file}" }}' if origin.startswith("https") else ""
     config.write_text(f'[origins."{origin}"]\nname = "origin"\n{tls}\n')
     addresses = ["--listen", f"127.0.0.1:{port}", "--admin", f"127.0.0.1:{admin}"]
-    process = lab.start(lab.one_core, lab.binaries / "watertight", "serve", "--config", config, *addresses)
+    serve = [lab.binaries / "watertight", "serve", "--config", config, *addresses]
+    process = lab.start(lab.one_core, *serve, quiet=True)
     process.wait_for_port(port)
     return process, f"http://127.0.0.1:{port}/origin"
 

@@ -2,10 +2,9 @@
 
 from functools import partial
 
-from .clients import bold_if_lost
 from .lab import Figures, Lab, Process
-from .report import Result, at_most, table
-from .rounds import Rounds
+from .report import Result, at_most, bold_if_lost, table
+from .rounds import Contenders, Rounds
 from .servers import BODIES, Nginx, haproxy_proxy, nginx_proxy, sidecar_proxy
 
 PROXIES = {"Watertight": sidecar_proxy, "HAProxy": haproxy_proxy, "nginx": nginx_proxy}
@@ -41,7 +40,7 @@ def measure(lab: Lab) -> Result:
 
 def proxy_rounds(lab: Lab, nginx: Nginx, protocol: str, body: str, callers: int) -> Rounds:
     """The proxy has a core to itself. Its callers share the origin's."""
-    requests = lab.count(8_192 if body == "100 B" else 128)
+    requests = lab.count(4_096 if body == "100 B" else 128)
 
     def one_round(proxy: Process, load: Process, at_rest: float) -> Figures:
         before = proxy.cpu_seconds()
@@ -49,14 +48,15 @@ def proxy_rounds(lab: Lab, nginx: Nginx, protocol: str, body: str, callers: int)
         cpu_us = (proxy.cpu_seconds() - before) * 1e6 / requests
         return {**figures, "cpu_us": cpu_us, "at_rest": at_rest, "resident": proxy.resident_megabytes()}
 
-    with lab.session():
+    def start() -> Contenders:
         contenders = {}
-        for name, start in PROXIES.items():
-            proxy, base_url = start(lab, nginx.origins[protocol], nginx.ca_file)
+        for name, start_proxy in PROXIES.items():
+            proxy, base_url = start_proxy(lab, nginx.origins[protocol], nginx.ca_file)
             fetch = ["fetch", f"{base_url}/{BODIES[body]}", "--rounds", "--requests", requests, "--callers", callers]
             load = lab.load(*fetch, "--peer", "hyper-util", cores=lab.server_core)
             contenders[name] = partial(one_round, proxy, load, proxy.resident_megabytes())
-            load.round()
-        rounds = Rounds(lab, 7, contenders)
+        return contenders
+
+    rounds = Rounds.afresh(lab, 30, start, fewest=12)
     rounds.expect("body_bytes", BODIES[body])
     return rounds
