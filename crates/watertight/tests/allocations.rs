@@ -63,3 +63,38 @@ fn a_waiting_call_costs_at_most_2_kb_beyond_its_request() {
     );
     assert!(each <= 2_048);
 }
+
+#[cfg(feature = "http2")]
+#[test]
+fn unread_short_events_do_not_keep_the_buffers_of_a_download_beside_them() {
+    const EVENTS: usize = 1_000;
+    const PAST_READ_AHEAD: usize = 512 * 1024;
+    let gate = testkit::Gate::new();
+    let repeat = |reply: Reply, piece: bytes::Bytes| {
+        (0..EVENTS).fold(reply.wait(&gate), |reply, _| reply.chunk(piece.clone()))
+    };
+    let events = repeat(Reply::ok(vec![b'x'; PAST_READ_AHEAD]), "event\n".into());
+    let download = repeat(Reply::status(200), vec![b'x'; 16 * 1024].into());
+    let server = Server::builder()
+        .http2()
+        .start(move |request| match request.path() {
+            "/events" => events.clone(),
+            _ => download.clone(),
+        });
+    let runtime = runtime();
+    let http2 = OriginConfig::new().protocol(watertight::Protocol::Http2);
+    let client = Client::builder().no_proxy().defaults(http2);
+    let client = client.build().unwrap();
+    let head = |path| runtime.block_on(client.get(server.url(path)).send());
+    let (events, mut download) = (head("/events").unwrap(), head("/download").unwrap());
+
+    gate.open();
+    let counted = allocation_counter::measure(|| {
+        runtime.block_on(async { while download.chunk().await.unwrap().is_some() {} });
+    });
+
+    assert_eq!(server.sockets().accepted(), 1);
+    assert!(counted.bytes_current < 1_500_000, "{counted:?}");
+    let events = runtime.block_on(events.bytes()).unwrap();
+    assert!(events[PAST_READ_AHEAD..] == *"event\n".repeat(EVENTS).as_bytes());
+}

@@ -5,6 +5,10 @@ use bytes::Bytes;
 /// Chunks keep their read buffers, so no more than this many wait to be joined.
 const MOST_WAITING: usize = 256;
 
+/// Likewise, if they average under `SMALL` bytes and so leave most of their buffers unused.
+const MOST_SMALL: usize = 64;
+const SMALL: usize = 4 * 1024;
+
 /// Joins chunks late: one copy into a buffer that is used at once is much kinder to the cache than
 /// many responses each filling theirs bit by bit. A lone chunk is not copied at all.
 #[derive(Default)]
@@ -22,7 +26,9 @@ impl Gathered {
         if !previous.is_empty() {
             self.waiting.push(previous);
         }
-        if self.waiting.len() == MOST_WAITING {
+        let count = self.waiting.len();
+        let small = self.len - self.joined.len() < count * SMALL;
+        if count >= if small { MOST_SMALL } else { MOST_WAITING } {
             self.join();
         }
     }
@@ -54,13 +60,26 @@ mod tests {
 
     #[test]
     fn any_number_of_chunks_is_joined_in_order() {
-        for count in [0, 1, 2].into_iter().chain(MOST_WAITING..3 * MOST_WAITING) {
+        for count in 0..3 * MOST_SMALL {
             let chunks: Vec<_> = (0..count).map(|n| vec![n as u8; (n + 1) % 5]).collect();
             let mut gathered = Gathered::default();
             chunks
                 .iter()
                 .for_each(|chunk| gathered.push(chunk.clone().into()));
             assert_eq!(gathered.into_bytes(), chunks.concat());
+        }
+    }
+
+    #[test]
+    fn only_so_many_chunks_keep_their_buffers() {
+        for (size, most) in [(20, MOST_SMALL), (SMALL, MOST_WAITING)] {
+            let buffers: Vec<_> = (0..600).map(|_| Bytes::from(vec![0; 8192])).collect();
+            let mut gathered = Gathered::default();
+            let kept = buffers.iter().map(|buffer| {
+                gathered.push(buffer.slice(..size));
+                buffers.iter().filter(|buffer| !buffer.is_unique()).count()
+            });
+            assert_eq!(kept.max(), Some(most));
         }
     }
 }

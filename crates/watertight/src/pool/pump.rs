@@ -104,8 +104,11 @@ impl Pump {
         let now = Instant::now();
         let moved = flight.has_moved() || before != (self.stage, job.chunks.weight());
         let full = self.stage == Stage::Body && unread + job.chunks.weight() > READ_AHEAD;
-        if full && self.drain_until.is_some() {
-            return Poll::Ready(Ending::Gone(Outcome::Dropped));
+        if full {
+            if self.drain_until.is_some() {
+                return Poll::Ready(Ending::Gone(Outcome::Dropped));
+            }
+            flight.pause(cx);
         }
         let awaiting = match () {
             () if full => Awaiting::Reader,

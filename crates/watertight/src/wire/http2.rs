@@ -14,6 +14,7 @@ use http::response::Parts;
 use http::{Method, Request};
 use http_body::{Body as _, Frame};
 
+use super::backlog::Backlog;
 use super::{Fate, Fault, Flight, broken, request_body_failed};
 use crate::body::Body;
 use crate::error::Error;
@@ -21,8 +22,8 @@ use crate::transport::Socket;
 
 const STREAM_WINDOW: u32 = 2 * 1024 * 1024;
 
-/// The part of the connection's window that unread responses never take. The largest window would
-/// be simpler, but nginx then wakes us more often, and both ends take a twentieth more CPU.
+/// How much of the connection's window is kept clear of unread responses. The largest window would
+/// be simpler, but nginx then wakes us more often, which costs a twentieth more CPU.
 const OPEN_WINDOW: u32 = 8 * 1024 * 1024;
 
 const LARGEST_WINDOW: u32 = i32::MAX as u32;
@@ -30,8 +31,8 @@ const LARGEST_WINDOW: u32 = i32::MAX as u32;
 /// As many as the connection's window can cover.
 const MAX_STREAMS: usize = (LARGEST_WINDOW / STREAM_WINDOW) as usize;
 
-/// What h2 may spend on keeping tiny frames, at 256 bytes each, before it closes the connection.
-/// Its default follows the window, and one unread stream of short events would exceed it.
+/// h2 closes a connection whose waiting frames exceed this, at up to 256 bytes each. Here they wait
+/// only for one turn of the task, but its default is less than a turn's worth of short events.
 const TINY_FRAME_BUDGET: usize = 256 * 1024 * 1024;
 
 const MAX_HEADER_LIST: u32 = 128 * 1024;
@@ -92,6 +93,7 @@ impl Connection {
             Ok((response, stream)) => Ok(Stream {
                 response,
                 body: None,
+                backlog: Backlog::default(),
                 remaining: None,
                 upload: (!bodiless).then(|| Upload::new(body, stream)),
                 upload_error: None,
@@ -160,6 +162,8 @@ fn window(unread: usize) -> u32 {
 pub(crate) struct Stream {
     response: ResponseFuture,
     body: Option<RecvStream>,
+    /// Taken from `body`, and still counted against its window.
+    backlog: Backlog,
     remaining: Option<u64>,
     upload: Option<Upload>,
     upload_error: Option<Error>,
@@ -204,7 +208,11 @@ impl Flight for Stream {
         let Some(body) = &mut self.body else {
             return Poll::Ready(None);
         };
-        let frame = match ready!(body.poll_data(cx)) {
+        let data = match self.backlog.pop() {
+            Some(data) => Some(Ok(data)),
+            None => ready!(body.poll_data(cx)),
+        };
+        let frame = match data {
             Some(Ok(data)) => {
                 // This fails only once the stream is gone, which the next poll reports.
                 let _ = body.flow_control().release_capacity(data.len());
@@ -219,6 +227,15 @@ impl Flight for Stream {
             }
         };
         Poll::Ready(frame).map_err(|cause| broken("the response body was cut short", cause))
+    }
+
+    fn pause(&mut self, cx: &mut Context<'_>) {
+        // h2 reports the end or an error again when `poll_frame` gets there.
+        while let Some(body) = &mut self.body
+            && let Poll::Ready(Some(Ok(data))) = body.poll_data(cx)
+        {
+            self.backlog.push(data);
+        }
     }
 
     fn remaining(&self) -> Option<u64> {

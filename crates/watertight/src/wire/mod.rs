@@ -2,6 +2,8 @@
 //!
 //! Nothing here spawns a task or reads a clock: a connection's task polls all of it.
 
+#[cfg(feature = "http2")]
+mod backlog;
 pub(crate) mod http1;
 #[cfg(feature = "http2")]
 pub(crate) mod http2;
@@ -28,6 +30,9 @@ pub(crate) trait Flight {
 
     /// Only after the head.
     fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Error>>>;
+
+    /// Call it on every wake-up on which there is no room for more frames.
+    fn pause(&mut self, _: &mut Context<'_>) {}
 
     /// The bytes of the response body that are still to come, if known.
     fn remaining(&self) -> Option<u64>;
