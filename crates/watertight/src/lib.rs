@@ -85,10 +85,10 @@ pub use client::{
     Client, ClientBuilder, IntoUrl, Request, RequestBuilder, Response, ResponseBuilderExt,
     Upgraded, get, redirect,
 };
-pub use config::{
-    BreakerConfig, Config, ConfiguredOrigin, LogFormat, OriginConfig, Policies, Protocol, Rate,
-    RetryConfig, SidecarConfig,
-};
+pub use config::{BreakerConfig, Config, OriginConfig, Protocol, Rate, RetryConfig};
+// For watertight-cli alone, which depends on this exact version. They may change in any release.
+#[doc(hidden)]
+pub use config::{ConfiguredOrigin, LogFormat, Policies, SidecarConfig};
 pub use error::{Error, ErrorKind, Result};
 pub use origin::Origin;
 pub use pool::Tunnel;

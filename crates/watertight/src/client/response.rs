@@ -282,10 +282,16 @@ impl<T: Into<Body>> From<http::Response<T>> for Response {
     }
 }
 
-/// Gives a URL to an [`http::Response`] that will become a [`Response`].
-pub trait ResponseBuilderExt {
+/// Gives a URL to an [`http::Response`] that will become a [`Response`]. This trait is sealed.
+pub trait ResponseBuilderExt: sealed::Sealed {
     /// Sets what [`Response::url`] will return.
     fn url(self, url: Url) -> Self;
+}
+
+mod sealed {
+    pub trait Sealed {}
+
+    impl Sealed for http::response::Builder {}
 }
 
 #[derive(Clone)]

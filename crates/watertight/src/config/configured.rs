@@ -1,4 +1,4 @@
-//! What a program such as the sidecar can read back from a configuration.
+//! What the sidecar reads back from a configuration. None of it is public API.
 
 use std::net::SocketAddr;
 
@@ -59,6 +59,7 @@ impl Policies {
 impl Config {
     /// The origins that have a section, in alphabetical order. Fails if anything in the
     /// configuration is wrong.
+    #[doc(hidden)]
     pub fn origins(&self) -> Result<Vec<ConfiguredOrigin>> {
         self.check()?;
         let origins = self.origins.iter().map(|(origin, own)| ConfiguredOrigin {
@@ -70,6 +71,7 @@ impl Config {
     }
 
     /// The policies of any origin, from its own section or from the defaults.
+    #[doc(hidden)]
     pub fn policies(&self, origin: &Origin) -> Policies {
         let own = self.origins.get(origin).map(|own| own.config.clone());
         let set = own.unwrap_or_default().over(self.defaults.clone());

@@ -123,6 +123,7 @@ impl Config {
     }
 
     /// The `[sidecar]` table, which a [`Client`](crate::Client) ignores.
+    #[doc(hidden)]
     pub fn sidecar(&self) -> &SidecarConfig {
         &self.sidecar
     }

@@ -74,14 +74,21 @@ impl RetryConfig {
 
     /// Sets the statuses on which an idempotent request is tried again, as numbers or
     /// [`StatusCode`]s. The default is 429, 502, 503 and 504.
-    pub fn statuses(mut self, statuses: impl IntoIterator<Item = impl Into<u16>>) -> Self {
+    // With `Into<u16>` alone, a bare number could be a `u8` too, and would not compile.
+    pub fn statuses<S>(mut self, statuses: impl IntoIterator<Item = S>) -> Self
+    where
+        S: Into<u16> + PartialEq<StatusCode>,
+    {
         self.statuses = Some(statuses.into_iter().map(Into::into).collect());
         self
     }
 
     /// Declares that the origin has not acted on a request that it answers with one of these
     /// statuses, so that even a POST is tried again. The default is none.
-    pub fn any_method_on(mut self, statuses: impl IntoIterator<Item = impl Into<u16>>) -> Self {
+    pub fn any_method_on<S>(mut self, statuses: impl IntoIterator<Item = S>) -> Self
+    where
+        S: Into<u16> + PartialEq<StatusCode>,
+    {
         self.any_method_on = Some(statuses.into_iter().map(Into::into).collect());
         self
     }

@@ -59,7 +59,7 @@ async fn an_old_answer_does_not_hide_a_retry_that_may_have_been_acted_on() {
     });
     let retry = RetryConfig::new()
         .backoff(Duration::from_millis(1))
-        .any_method_on([429u16]);
+        .any_method_on([429]);
     let request = client_with(one_slot().retry(retry)).post(server.url("/"));
     assert!(request.send().await.unwrap_err().may_have_been_sent());
     assert_eq!(server.hits(), 2);

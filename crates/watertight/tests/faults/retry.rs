@@ -54,8 +54,8 @@ async fn a_status_retries_a_post_only_by_opting_in() {
     let cases = [
         (quick(), 429, false, 1),
         (quick(), 503, true, 1),
-        (quick().any_method_on([429_u16]), 429, false, 2),
-        (quick().any_method_on([429_u16]), 503, false, 1),
+        (quick().any_method_on([429]), 429, false, 2),
+        (quick().any_method_on([429]), 503, false, 1),
         (quick().trust_idempotency_key(true), 503, true, 2),
         (quick().trust_idempotency_key(true), 503, false, 1),
     ];

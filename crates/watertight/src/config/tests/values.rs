@@ -122,7 +122,7 @@ fn builder_says_the_same_as_the_file() {
         .budget(0.5)
         .budget_floor(18)
         .statuses([StatusCode::INTERNAL_SERVER_ERROR])
-        .any_method_on([429_u16])
+        .any_method_on([429])
         .trust_idempotency_key(true);
     let breaker = BreakerConfig::new()
         .failures(19)
