@@ -7,6 +7,8 @@ use std::process::ExitCode;
 use anyhow::Context;
 use watertight::{Client, Config};
 
+use crate::sidecar::Budget;
+
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// The TOML file
@@ -17,7 +19,18 @@ pub(crate) fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let config = Config::from_file(&args.file)?;
     let limits = config.describe()?;
     // Building a client is what reads the TLS files.
-    Client::from_config(config).with_context(|| args.file.display().to_string())?;
+    let total = |config| {
+        let client = Client::from_config(config).with_context(|| args.file.display().to_string());
+        client.map(|client| client.stats().total.limit)
+    };
+    let in_library = total(config.clone())?;
+    // This raises the open-file limit, so it comes last.
+    let in_sidecar = total(config.default_spare(Budget::claim(0)?.spare()))?;
+
     writeln!(io::stdout(), "# The file is valid. In force:\n\n{limits}")?;
+    if in_sidecar != in_library {
+        let note = "# `serve` and `run` have their own default:";
+        writeln!(io::stdout(), "\n{note} total_connections = {in_sidecar}")?;
+    }
     Ok(ExitCode::SUCCESS)
 }

@@ -16,14 +16,14 @@ const HOUSEKEEPING: usize = 24;
 const FEWEST_CALLERS: usize = 16;
 
 /// The process's descriptors.
-pub(super) struct Budget {
+pub(crate) struct Budget {
     limit: usize,
     overhead: usize,
 }
 
 impl Budget {
     /// Raises the soft limit as far as the hard one allows.
-    pub(super) fn claim(listeners: usize) -> anyhow::Result<Self> {
+    pub(crate) fn claim(listeners: usize) -> anyhow::Result<Self> {
         let limit = rlimit::increase_nofile_limit(MOST_FILES);
         let limit = limit.context("cannot raise the open-file limit")?;
         Ok(Self {
@@ -34,7 +34,7 @@ impl Budget {
     }
 
     /// The default spare. Each of its slots also needs a caller's descriptor.
-    pub(super) fn spare(&self) -> usize {
+    pub(crate) fn spare(&self) -> usize {
         self.limit / 4
     }
 

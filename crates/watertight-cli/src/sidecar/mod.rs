@@ -23,7 +23,7 @@ use tokio::runtime::{self, Runtime};
 use tokio::task::JoinSet;
 use watertight::{Client, Config, Origin};
 
-use budget::Budget;
+pub(crate) use budget::Budget;
 use callers::Callers;
 use exchange::Via;
 use log::AccessLog;

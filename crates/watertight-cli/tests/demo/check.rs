@@ -1,4 +1,5 @@
 use std::fs;
+use std::process::Command;
 
 use crate::{stdout_of, watertight};
 
@@ -20,6 +21,28 @@ fn reference_setup_reserves_72_connections() {
     assert!(limits.contains("# 72 reserved"), "{limits}");
     let fourth = "[origins.\"http://localhost:4596\"]\nconnections = 32  # reserved";
     assert!(limits.contains(fourth), "{limits}");
+}
+
+#[test]
+fn the_sidecars_default_total_is_told_unless_the_file_sets_one() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("pools.toml");
+    let check_with_200_files = |text| {
+        fs::write(&file, text).unwrap();
+        let script = r#"ulimit -n 200 && exec "$0" check "$1""#;
+        let mut shell = Command::new("sh");
+        shell.args(["-c", script, env!("CARGO_BIN_EXE_watertight")]);
+        String::from_utf8(shell.arg(&file).output().unwrap().stdout).unwrap()
+    };
+
+    let unset = check_with_200_files("origins.'http://a'.connections = 10");
+    assert!(unset.contains("\ntotal_connections = 105 "), "{unset}");
+    assert!(
+        unset.ends_with("default: total_connections = 60\n"),
+        "{unset}"
+    );
+    let set = check_with_200_files("total_connections = 30");
+    assert!(set.contains("= 30 ") && !set.contains("`serve`"), "{set}");
 }
 
 #[test]
