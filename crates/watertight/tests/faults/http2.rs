@@ -196,6 +196,34 @@ async fn silence_alone_finds_a_mute_connection_and_a_slow_one_is_kept() {
 }
 
 #[tokio::test]
+async fn a_request_given_to_a_dying_connection_does_not_wait_for_its_unread_responses() {
+    let server = Server::builder()
+        .http2()
+        .start(|request| match request.path() {
+            "/large" => Reply::ok(filled("large", LARGE / 4)),
+            "/mute" => Reply::mute(),
+            _ => Reply::echo(request),
+        });
+    // A PING after one second of silence. A second later come both the verdict and the timeout.
+    let limits = http2(2).in_flight(2).read_timeout(ms(2_000));
+    let client = client_for(&server, limits.connect_timeout(ms(1_000)));
+    let unread = within("a head", client.get(server.url("/large")).send()).await;
+    until("reading to pause", || stats(&client, &server).unread == 1).await;
+    let unanswered = start(client.post(server.url("/mute")));
+    server.until_hits(2).await;
+    let queued = start(client.get(server.url("/queued")));
+    until("a PING", || server.pings() > 0).await;
+
+    // The connection's task then meets both in one turn, and the timeout passes its stream on.
+    std::thread::sleep(ms(1_200));
+
+    assert!(finish(unanswered).await.is_err());
+    assert_eq!(finish(queued).await.unwrap(), "/queued");
+    drop(unread);
+    assert_sound(&client, &server, 2).await;
+}
+
+#[tokio::test]
 async fn dropped_and_unread_responses_do_not_starve_their_connection() {
     let large = filled("large", 4 * LARGE);
     let reply = Reply::ok(large.clone());

@@ -56,16 +56,7 @@ impl Upload {
         if length == Some(0) {
             return Ok((Body::default(), Self(None)));
         }
-        let mut reader = Reader {
-            incoming,
-            ahead: BytesMut::new(),
-            limit,
-            trailers: None,
-            ended: false,
-            taken: false,
-            broken: false,
-            _busy: caller.begin_request(),
-        };
+        let mut reader = Reader::new(incoming, limit, caller);
         if length.is_some_and(|length| length > limit as u64) {
             return Ok((Body::wrap(Stream(Arc::new(reader.into()))), Self(None)));
         }
@@ -103,6 +94,19 @@ impl Upload {
 }
 
 impl Reader {
+    fn new(incoming: Incoming, limit: usize, caller: &Arc<Caller>) -> Self {
+        Self {
+            incoming,
+            ahead: BytesMut::new(),
+            limit,
+            trailers: None,
+            ended: false,
+            taken: false,
+            broken: false,
+            _busy: caller.begin_request(),
+        }
+    }
+
     fn poll_ahead(&mut self, cx: &mut Context<'_>) -> Poll<hyper::Result<()>> {
         while !self.ended && !self.taken && self.ahead.len() <= self.limit {
             let frame = ready!(Pin::new(&mut self.incoming).poll_frame(cx)).transpose();
@@ -154,5 +158,50 @@ impl hyper::body::Body for Stream {
         unread.map_or_else(SizeHint::default, |unread| {
             SizeHint::with_exact(unread + reader.ahead.len() as u64)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::convert::Infallible;
+
+    use http::{Request, Response};
+    use http_body_util::BodyExt;
+    use hyper::server::conn::http1;
+    use hyper::service::service_fn;
+    use hyper_util::rt::TokioIo;
+    use tokio::io::{AsyncWriteExt, duplex};
+    use tokio::sync::mpsc;
+
+    use super::*;
+    use crate::sidecar::callers::{Callers, Limits};
+
+    /// On several threads, the origin's connection can take the body before the exchange drops it.
+    #[tokio::test]
+    async fn a_break_that_reading_ahead_met_reaches_the_origins_side_too() {
+        let (mut caller, socket) = duplex(1024);
+        let (bodies, mut received) = mpsc::unbounded_channel();
+        let service = service_fn(move |request: Request<Incoming>| {
+            bodies.send(request.into_body()).unwrap();
+            pending::<Result<Response<Body>, Infallible>>()
+        });
+        tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(socket), service));
+        let half = "POST / HTTP/1.1\r\ntransfer-encoding: chunked\r\n\r\n4\r\nhalf\r\n";
+        caller.write_all(half.as_bytes()).await.unwrap();
+        let seat = Callers::new(Limits {
+            callers: 1,
+            head: MOMENT,
+            idle: MOMENT,
+            tunnel: MOMENT,
+        })
+        .admit();
+        let reader = Reader::new(received.recv().await.unwrap(), 1024, &seat);
+        let reader = Arc::new(Mutex::new(reader));
+
+        drop(caller);
+        let upload = Upload(Some(reader.clone()));
+        testkit::within("the break", upload.breaks_off_unsent()).await;
+
+        assert!(Stream(reader).collect().await.is_err());
     }
 }

@@ -118,7 +118,7 @@ impl World {
     fn respond(&mut self) -> Option<()> {
         let (id, socket) = self.pick_in_flight()?;
         let request = &self.requests[&id];
-        let (answered, on_loan) = (request.answered, request.on_loan);
+        let (peer, answered, on_loan) = (request.peer, request.answered, request.on_loan);
         let outcome = match self.rng.u8(..20) {
             0 => Outcome::Dropped,
             1 => Outcome::Expired,
@@ -129,7 +129,7 @@ impl World {
             _ => Outcome::Complete,
         };
         let complete = outcome == Outcome::Complete;
-        (!complete || !self.peers[request.peer].stalled).then_some(())?;
+        (!complete || !self.peers[peer].stalled).then_some(())?;
         let answer = (complete && !answered).then(|| self.answer());
         let keeps = self.sockets[&socket].streams.is_some() || complete && self.rng.u8(..10) > 0;
         let hint = (self.rng.u8(..10) == 0).then_some(Duration::from_millis(100));
@@ -139,6 +139,11 @@ impl World {
         assert_eq!(stands, complete || !on_loan, "a failed loan is a recall");
         if !stands {
             return Some(());
+        }
+        if answer.is_some() {
+            self.note_answer(peer);
+        } else if !answered && outcome == Outcome::Failed(ErrorKind::Timeout) {
+            self.peers[peer].credit = 2;
         }
         if on_loan {
             self.seen.note("loan completed");
@@ -157,13 +162,15 @@ impl World {
         let (id, _) = self.pick_in_flight()?;
         let answer = self.answer();
         let request = self.requests.get_mut(&id)?;
-        (!request.on_loan && !self.peers[request.peer].stalled).then_some(())?;
+        let peer = request.peer;
+        (!request.on_loan && !self.peers[peer].stalled).then_some(())?;
         if std::mem::replace(&mut request.answered, true) {
             let awaiting = [Awaiting::Origin, Awaiting::Reader, Awaiting::Writer];
             self.ledger
                 .progress(id, self.rng.choice(awaiting)?, self.rng.bool());
         } else {
             self.ledger.answered(id, answer);
+            self.note_answer(peer);
         }
         Some(())
     }

@@ -29,6 +29,7 @@ fn promises_hold_for_strict_pools() {
         "connect",
         "no_capacity",
         "forgotten",
+        "earned",
     ]);
 }
 
@@ -132,6 +133,10 @@ struct Peer {
     dials: Vec<Time>,
     /// When its breaker opened, unless it has closed since.
     opened: Option<Time>,
+    /// The slots of the spare that it held after the previous event.
+    held: usize,
+    /// The most that its answers can have earned it.
+    credit: usize,
 }
 
 struct Socket {
@@ -176,6 +181,8 @@ impl World {
                 sends: Vec::new(),
                 dials: Vec::new(),
                 opened: None,
+                held: 0,
+                credit: 2,
             })
             .collect();
         let plan = plans::random(&mut rng, &peers, features);
@@ -214,6 +221,7 @@ impl World {
         }
         self.arrival_at = None;
         self.check_state();
+        self.check_growth();
         audit::books(&self.ledger);
         audit::nothing_is_left_undone(&mut self.ledger);
     }
@@ -294,6 +302,10 @@ impl World {
                 self.seen.note("forgotten");
             }
         }
+    }
+
+    fn note_answer(&mut self, peer: usize) {
+        self.peers[peer].credit = 2.max(self.peers[peer].held + 1);
     }
 
     fn peer_of(&self, origin: OriginId) -> usize {

@@ -200,6 +200,26 @@ impl World {
         }
     }
 
+    /// While half of the spare is busy, an origin grows only as far as it has earned.
+    pub(super) fn check_growth(&mut self) {
+        let mut steps = Vec::new();
+        for peer in &mut self.peers {
+            let account = peer.account.map(|origin| &self.ledger.accounts[origin]);
+            let after = account.map_or(0, |account| account.held_on_spare());
+            steps.push((std::mem::replace(&mut peer.held, after), after, peer.credit));
+        }
+        let busy_throughout: usize = steps.iter().map(|&(from, to, _)| from.min(to)).sum();
+        if self.changed || 2 * busy_throughout < self.ledger.spare {
+            return;
+        }
+        for (before, after, credit) in steps {
+            if after > before.max(2) {
+                assert!(after <= credit, "grew without earning it");
+                self.seen.note("earned");
+            }
+        }
+    }
+
     /// With room in its reservation, an origin waits only for limits and sockets of its own, or for
     /// a loan that has been recalled already.
     fn check_isolation(&self, peer: usize) {
