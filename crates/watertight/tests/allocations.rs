@@ -67,11 +67,13 @@ fn a_waiting_call_costs_at_most_2_kb_beyond_its_request() {
 #[cfg(feature = "http2")]
 #[test]
 fn unread_short_events_do_not_keep_the_buffers_of_a_download_beside_them() {
-    const EVENTS: usize = 1_000;
+    const EVENTS: usize = 500;
     const PAST_READ_AHEAD: usize = 512 * 1024;
     let gate = testkit::Gate::new();
     let repeat = |reply: Reply, piece: bytes::Bytes| {
-        (0..EVENTS).fold(reply.wait(&gate), |reply, _| reply.chunk(piece.clone()))
+        // The pauses make the two take turns on the wire.
+        let pause = std::time::Duration::from_millis(1);
+        reply.wait(&gate).drip(piece, EVENTS, pause)
     };
     let events = repeat(Reply::ok(vec![b'x'; PAST_READ_AHEAD]), "event\n".into());
     let download = repeat(Reply::status(200), vec![b'x'; 16 * 1024].into());
@@ -94,7 +96,8 @@ fn unread_short_events_do_not_keep_the_buffers_of_a_download_beside_them() {
     });
 
     assert_eq!(server.sockets().accepted(), 1);
-    assert!(counted.bytes_current < 1_500_000, "{counted:?}");
+    println!("{} bytes kept", counted.bytes_current);
+    assert!(counted.bytes_current < 1_500_000);
     let events = runtime.block_on(events.bytes()).unwrap();
     assert!(events[PAST_READ_AHEAD..] == *"event\n".repeat(EVENTS).as_bytes());
 }

@@ -289,6 +289,8 @@ async fn an_unread_stream_of_tiny_frames_does_not_cost_the_connection() {
     let head = || within("a head", client.get(server.url("/")).send());
 
     let unread = head().await.unwrap();
+    // A busy thread, which then finds tens of thousands of frames at once.
+    std::thread::sleep(ms(1_500));
     // The origin takes turns, so the first has come whole by the end of the second.
     for response in [head().await.unwrap(), unread] {
         let body = within("a body", response.bytes()).await.unwrap();
