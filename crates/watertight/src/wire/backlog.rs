@@ -37,7 +37,8 @@ impl Backlog {
     }
 
     fn take_scraps(&mut self) -> Option<Bytes> {
-        (!self.scraps.is_empty()).then(|| std::mem::take(&mut self.scraps).into())
+        let scraps = std::mem::take(&mut self.scraps).into_boxed_slice();
+        (!scraps.is_empty()).then(|| scraps.into())
     }
 }
 
