@@ -8,7 +8,7 @@ from .charts import bars
 from .clients import PEERS
 from .lab import Figures, Lab
 from .report import Result, at_least, at_most, table
-from .rounds import Rounds
+from .rounds import Contenders, Rounds
 from .servers import Faulty, Nginx
 
 
@@ -19,30 +19,33 @@ def isolation(lab: Lab) -> Result:
     queued = ["--queued", lab.count(10_000)]
     rows = []
 
-    def compare(title: str, calm: list[object], troubled: list[object], cores: list[int], seconds: float) -> float:
-        with lab.session():
-            alone, beside = (lab.load(*base, *args, cores=cores) for args in (calm, troubled))
-            alone.round()
-            served = beside.round()
-            if not served:
-                rows.append([title, f"{alone.round()['p99_us']:,.0f} µs", "never served", "–", "1"])
-                return float("inf")
-            rounds = Rounds.among(lab, seconds, {"alone": alone.round, "beside": beside.round})
-        if refusals := rounds.median("beside", "refusals_per_second"):
-            title += f" ({refusals:,.0f} refusals/s)"
-        ratio = rounds.ratio("beside", "alone", "p99_us")
-        p99s = [f"{rounds.median(name, 'p99_us'):,.0f} µs" for name in ("alone", "beside")]
-        rows.append([title, *p99s, f"{ratio:.2f}×", str(len(rounds))])
-        return ratio
+    def compare(calm: list[object], troubles: dict[str, list[object]], cores: list[int], seconds: float) -> float:
+        """Adds a row for each trouble, and returns the first one's ratio."""
 
-    stalled = compare("Watertight, 10,000 queued", [], queued, lab.one_core, 6)
-    for peer, name in (("semaphores", PEERS["semaphores"]), ("shared", "reqwest + one shared semaphore")):
-        compare(f"{name}, 10,000 queued", ["--peer", peer], ["--peer", peer, *queued], lab.one_core, 4)
-    same, other = ([*queued, "--refused-by", client] for client in ("same", "other"))
-    refused = compare("Watertight, a thread being refused", [], same, lab.two_cores, 6)
-    compare("the same, against a thread refused by another `Client`", other, same, lab.two_cores, 6)
+        def start() -> Contenders:
+            loads = {"alone": calm, **troubles}
+            return {name: lab.load(*base, *args, cores=cores).round for name, args in loads.items()}
+
+        rounds = Rounds.afresh(lab, seconds, start, fewest=6)
+        for title in troubles:
+            refusals = rounds.median(title, "refusals_per_second")
+            p99s = [f"{rounds.median(name, 'p99_us'):,.0f} µs" for name in ("alone", title)]
+            ratios = [f"{rounds.ratio(title, 'alone', 'p99_us'):.2f}×", rounds.middle_half(title, "alone", "p99_us")]
+            rows.append([title + (f" ({refusals:,.0f}/s)" if refusals else ""), *p99s, *ratios, str(len(rounds))])
+        return rounds.ratio(next(iter(troubles)), "alone", "p99_us")
+
+    stalled = compare([], {"Watertight, 10,000 queued": queued}, lab.one_core, 15)
+    semaphores: list[object] = ["--peer", "semaphores"]
+    compare(semaphores, {f"{PEERS['semaphores']}, 10,000 queued": [*semaphores, *queued]}, lab.one_core, 10)
+    with lab.session():
+        alone, beside = (lab.load(*base, "--peer", "shared", *args).round() for args in ([], queued))
+        p99s = [f"{figures['p99_us']:,.0f} µs" if figures else "never served" for figures in (alone, beside)]
+        rows.append(["reqwest + one shared semaphore, 10,000 queued", *p99s, "–", "–", "1"])
+    refusers = {"Watertight, a thread being refused": "same", "the same, but by another `Client`": "other"}
+    storms = {title: [*queued, "--refused-by", client] for title, client in refusers.items()}
+    refused = compare([], storms, lab.two_cores, 60)
     return Result(
-        table(["trouble", "p99 without", "p99 with", "with ÷ without", "rounds"], rows),
+        table(["trouble", "p99 without", "p99 with", "with ÷ without", "middle half", "rounds"], rows),
         [
             at_most("p99 beside a stalled origin ÷ alone", stalled, 1.2, "×"),
             at_most("p99 beside refusals ÷ alone", refused, 2, "×"),
