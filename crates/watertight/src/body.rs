@@ -13,6 +13,10 @@ use parking_lot::Mutex;
 
 use crate::error::{BoxError, Error, ErrorKind};
 
+/// A chunk keeps the whole read buffer that it came in, of 8 KiB or more. Below this size it leaves
+/// most of that unused, so whatever holds many chunks copies such ones out.
+pub(crate) const SMALL_CHUNK: usize = 4 * 1024;
+
 /// A body that is either buffered or streamed.
 ///
 /// A buffered body can be sent again, by a retry or a redirect. A stream is sent once at most.

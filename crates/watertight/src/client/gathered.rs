@@ -2,12 +2,13 @@
 
 use bytes::Bytes;
 
+use crate::body::SMALL_CHUNK;
+
 /// Chunks keep their read buffers, so no more than this many wait to be joined.
 const MOST_WAITING: usize = 256;
 
-/// Likewise, if they average under `SMALL` bytes and so leave most of their buffers unused.
+/// Likewise, if they average under [`SMALL_CHUNK`].
 const MOST_SMALL: usize = 64;
-const SMALL: usize = 4 * 1024;
 
 /// Joins chunks late: one copy into a buffer that is used at once is much kinder to the cache than
 /// many responses each filling theirs bit by bit. A lone chunk is not copied at all.
@@ -27,7 +28,7 @@ impl Gathered {
             self.waiting.push(previous);
         }
         let count = self.waiting.len();
-        let small = self.len - self.joined.len() < count * SMALL;
+        let small = self.len - self.joined.len() < count * SMALL_CHUNK;
         if count >= if small { MOST_SMALL } else { MOST_WAITING } {
             self.join();
         }
@@ -60,7 +61,7 @@ mod tests {
 
     #[test]
     fn any_number_of_chunks_is_joined_in_order() {
-        for count in 0..3 * MOST_SMALL {
+        for count in 0..4 * MOST_SMALL {
             let chunks: Vec<_> = (0..count).map(|n| vec![n as u8; (n + 1) % 5]).collect();
             let mut gathered = Gathered::default();
             chunks
@@ -72,7 +73,7 @@ mod tests {
 
     #[test]
     fn only_so_many_chunks_keep_their_buffers() {
-        for (size, most) in [(20, MOST_SMALL), (SMALL, MOST_WAITING)] {
+        for (size, most) in [(20, MOST_SMALL), (SMALL_CHUNK, MOST_WAITING)] {
             let buffers: Vec<_> = (0..600).map(|_| Bytes::from(vec![0; 8192])).collect();
             let mut gathered = Gathered::default();
             let kept = buffers.iter().map(|buffer| {

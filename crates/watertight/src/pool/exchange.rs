@@ -11,6 +11,7 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::runtime::Handle;
 
 use super::{Call, Timing};
+use crate::body::SMALL_CHUNK;
 use crate::error::{Error, Result};
 use crate::ledger::{Outcome, Refusal};
 use crate::transport::Socket;
@@ -20,10 +21,6 @@ pub(super) const READ_AHEAD: usize = 256 * 1024;
 
 /// A chunk counts as at least this many bytes, which bounds how many chunks are kept.
 const MIN_CHUNK_WEIGHT: usize = 16;
-
-/// A chunk keeps the whole read buffer that it came in, of 8 KiB or more. So one below this size is
-/// copied out if it has to wait behind others.
-const SMALL_CHUNK: usize = 4 * 1024;
 
 pub(super) struct Exchange {
     /// The caller's. Dials on its behalf are spawned there.

@@ -7,38 +7,40 @@ use std::collections::VecDeque;
 
 use bytes::Bytes;
 
-/// A frame of this size is a fair part of its buffer. Smaller ones are copied together, up to it.
-const WORTH_KEEPING: usize = 4 * 1024;
+use crate::body::SMALL_CHUNK;
 
 #[derive(Default)]
 pub(super) struct Backlog {
     pieces: VecDeque<Bytes>,
-    /// Comes after `pieces`.
+    /// Small frames, copied together until they are small no more. Comes after `pieces`.
     scraps: Vec<u8>,
 }
 
 impl Backlog {
     pub(super) fn push(&mut self, data: Bytes) {
-        let small = data.len() < WORTH_KEEPING;
-        if small {
-            self.scraps.extend_from_slice(&data);
-        }
-        if !small || self.scraps.len() >= WORTH_KEEPING {
-            let scraps = self.take_scraps();
-            self.pieces.extend(scraps);
-        }
-        if !small {
+        if data.len() >= SMALL_CHUNK {
+            self.close_scraps();
             self.pieces.push_back(data);
+            return;
+        }
+        self.scraps.extend_from_slice(&data);
+        if self.scraps.len() >= SMALL_CHUNK {
+            self.close_scraps();
         }
     }
 
     pub(super) fn pop(&mut self) -> Option<Bytes> {
-        self.pieces.pop_front().or_else(|| self.take_scraps())
+        if self.pieces.is_empty() {
+            self.close_scraps();
+        }
+        self.pieces.pop_front()
     }
 
-    fn take_scraps(&mut self) -> Option<Bytes> {
-        let scraps = std::mem::take(&mut self.scraps).into_boxed_slice();
-        (!scraps.is_empty()).then(|| scraps.into())
+    fn close_scraps(&mut self) {
+        if !self.scraps.is_empty() {
+            let scraps = std::mem::take(&mut self.scraps).into_boxed_slice();
+            self.pieces.push_back(scraps.into());
+        }
     }
 }
 
@@ -52,7 +54,7 @@ mod tests {
         let mut backlog = Backlog::default();
         let (mut sent, mut received) = (Vec::new(), Vec::new());
         for _ in 0..2_000 {
-            let longest = [1, 100, 2 * WORTH_KEEPING][rng.usize(..3)];
+            let longest = [1, 100, 2 * SMALL_CHUNK][rng.usize(..3)];
             let mut frame = vec![0; rng.usize(..=longest)];
             rng.fill(&mut frame);
             sent.extend_from_slice(&frame);
@@ -64,10 +66,6 @@ mod tests {
         received.extend(std::iter::from_fn(|| backlog.pop()));
 
         assert!(received.concat() == sent);
-        assert!(
-            received
-                .iter()
-                .all(|piece| piece.len() <= 2 * WORTH_KEEPING)
-        );
+        assert!(received.iter().all(|piece| piece.len() <= 2 * SMALL_CHUNK));
     }
 }
