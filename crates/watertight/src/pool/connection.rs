@@ -51,9 +51,6 @@ pub(super) struct Line {
     pub(super) remote_addr: SocketAddr,
     /// How long the dial took, until the first request has it.
     pub(super) connect_time: Option<Duration>,
-    /// How many the latest response had, over HTTP/1.1. hyper reuses a request's header map for
-    /// its response, so a map with room for them is not allocated twice.
-    pub(super) response_fields: usize,
 }
 
 pub(super) fn spawn(shared: &Arc<Shared>, dial: Dial, effects: &mut Effects) {
@@ -152,7 +149,6 @@ async fn dial(seat: &Arc<Seat>, route: &Route, mode: Mode) -> Result<(Dialled, L
         },
         remote_addr: dialled.remote_addr,
         connect_time: Some(began.elapsed()),
-        response_fields: 0,
     };
     Ok((dialled, line))
 }

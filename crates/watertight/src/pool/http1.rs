@@ -93,7 +93,7 @@ async fn exchange(
     job: &mut Job,
     mut timer: Pin<&mut Sleep>,
 ) -> (Ending, Next) {
-    let (response, mut pump) = match job.start(line) {
+    let (response, mut pump) = match job.start(line, connection.response_fields()) {
         Ok((request, pump)) => (connection.send(request), pump),
         Err(ending) => return (ending, Next::Reuse(idle_limit(connection))),
     };
@@ -102,7 +102,6 @@ async fn exchange(
         let mut flight = connection.fly(response);
         poll_fn(|cx| pump.poll(job, &mut flight, timer.as_mut(), cx)).await
     };
-    line.response_fields = connection.response_fields();
     let hint = idle_limit(connection);
     let next = match ending {
         Ending::Complete if connection.is_ready() && hint != Some(Duration::ZERO) => {

@@ -119,7 +119,7 @@ enum End {
 impl Task {
     fn start(&mut self, assignment: Assignment) -> Option<(Job, Pump, Stream)> {
         let mut job = Job::new(&self.line.seat, assignment);
-        let started = job.start(&mut self.line).and_then(|(request, pump)| {
+        let started = job.start(&mut self.line, 0).and_then(|(request, pump)| {
             let stream = self.connection.send(request).map_err(Ending::Fault)?;
             Ok((pump, stream))
         });

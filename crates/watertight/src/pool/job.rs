@@ -72,7 +72,12 @@ impl Job {
     }
 
     /// The request to send, and what moves its response. From here on it may have been sent.
-    pub(super) fn start(&mut self, line: &mut Line) -> Result<(Request<Body>, Pump), Ending> {
+    /// Its headers get room for at least `fields`.
+    pub(super) fn start(
+        &mut self,
+        line: &mut Line,
+        fields: usize,
+    ) -> Result<(Request<Body>, Pump), Ending> {
         let mut guard = self.assignment.exchange.lock();
         let table = &mut *guard;
         let (None, Some(call)) = (table.gone, &mut table.call) else {
@@ -84,7 +89,7 @@ impl Job {
         }
         let request = line
             .addressing
-            .request(call, &self.assignment.route, line.response_fields);
+            .request(call, &self.assignment.route, fields);
         let request = request.map_err(Ending::failed)?;
         self.sent_before = std::mem::replace(&mut table.sent, true);
         drop(guard);

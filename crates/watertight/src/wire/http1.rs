@@ -132,7 +132,8 @@ impl Connection {
         self.keep_alive
     }
 
-    /// How many header fields the latest response had.
+    /// How many header fields the latest response had. hyper reuses a request's header map for its
+    /// response, so a map with room for that many is not allocated twice.
     pub(crate) fn response_fields(&self) -> usize {
         self.response_fields
     }
