@@ -38,8 +38,10 @@ def isolation(lab: Lab) -> Result:
     semaphores: list[object] = ["--peer", "semaphores"]
     compare(semaphores, {f"{PEERS['semaphores']}, 10,000 queued": [*semaphores, *queued]}, lab.one_core, 10)
     with lab.session():
-        alone, beside = (lab.load(*base, "--peer", "shared", *args).round() for args in ([], queued))
-        p99s = [f"{figures['p99_us']:,.0f} µs" if figures else "never served" for figures in (alone, beside)]
+        alone, beside = (lab.load(*base, "--peer", "shared", *args) for args in ([], queued))
+        alone.round()  # The warm-up.
+        measured = [alone.round(), beside.round()]
+        p99s = [f"{figures['p99_us']:,.0f} µs" if figures else "never served" for figures in measured]
         rows.append(["reqwest + one shared semaphore, 10,000 queued", *p99s, "–", "–", "1"])
     refusers = {"Watertight, a thread being refused": "same", "the same, but by another `Client`": "other"}
     storms = {title: [*queued, "--refused-by", client] for title, client in refusers.items()}

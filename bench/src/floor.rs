@@ -1,5 +1,5 @@
 //! What is left of a client when everything optional is taken out: no limits, timeouts, redirects,
-//! stats or TLS, and one origin. No client that is built on the same parts can cost less.
+//! stats or TLS, and one origin. These two are plain rather than tuned, so the floor is approximate.
 
 use std::sync::{Mutex, PoisonError};
 
