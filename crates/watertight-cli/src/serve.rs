@@ -50,6 +50,7 @@ async fn serve(
         socket: args.socket.clone(),
         ..StartOptions::default()
     };
+    settings.warn_of_ignored_proxy(&config);
     let mut sidecar = Sidecar::start(config, settings, options)?;
     sidecar.announce();
     let file = args.config.as_deref();

@@ -39,6 +39,7 @@ fn start(source: &ConfigSource, files: &SidecarFiles) -> anyhow::Result<(Runtime
     rustix::process::setsid().context("cannot start a session")?;
     let content = source.path().and_then(read);
     let (config, settings) = source.load()?;
+    settings.warn_of_ignored_proxy(&config);
     let runtime = sidecar::runtime(&settings)?;
     let options = StartOptions {
         socket: Some(files.socket.clone()),

@@ -53,6 +53,7 @@ async fn supervise(
         access_log: LogStream::Stderr,
         ..StartOptions::default()
     };
+    settings.warn_of_ignored_proxy(&config);
     let sidecar = Sidecar::start(config.clone(), settings.clone(), options)?;
     sidecar.announce();
 

@@ -24,4 +24,5 @@ mod signals;
 mod spelling;
 mod tunnels;
 mod unix_socket;
+mod upstream_proxy;
 mod walls;

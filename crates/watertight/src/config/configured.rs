@@ -64,6 +64,12 @@ impl Config {
         Ok(origins.collect())
     }
 
+    /// Whether `[defaults]` sets `proxy`, to a URL or to `false`.
+    #[doc(hidden)]
+    pub fn has_default_proxy(&self) -> bool {
+        self.defaults.proxy.is_some()
+    }
+
     /// The policies of any origin, from its most specific section or from the defaults.
     #[doc(hidden)]
     pub fn policies(&self, origin: &Origin) -> Policies {

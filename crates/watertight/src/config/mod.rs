@@ -21,6 +21,7 @@ mod period;
 mod pinned;
 mod plan;
 mod protocol;
+mod proxy;
 mod quota;
 mod rate;
 mod reader;
@@ -63,6 +64,7 @@ pub(crate) use {
     limits::LONGEST,
     origin::Settings,
     plan::Plan,
+    proxy::ProxyChoice,
     rate::Pace,
     retry::RetrySettings,
     route::RouteSettings,

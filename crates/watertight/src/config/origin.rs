@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use http::Method;
 
+use super::fleet::Secret;
 use super::key_type::at_key;
 use super::keys::keys;
 use super::level::value_or_off;
 use super::mistake::Checked;
 use super::pinned::PinnedAddresses;
+use super::proxy::{ProxyChoice, ProxyKey};
 use super::quota::Quotas;
 use super::routes::{RouteTable, Router};
 use super::tls::TlsKeys;
@@ -104,6 +106,7 @@ keys! {
         /// supply, and is off by default.
         public_only(enabled: bool): bool = false;
         resolve: PinnedAddresses = Vec::new();
+        proxy: ProxyKey = ProxyChoice::OfClient;
         max_body: Option<ByteCount> = None;
         /// Paces new connections. The default is no limit.
         connect_rate(rate: impl Into<Option<Rate>>): Option<Rate> = None;
@@ -154,6 +157,28 @@ impl OriginConfig {
     pub fn resolve(mut self, addresses: impl IntoIterator<Item = impl ToString>) -> Self {
         let texts = addresses.into_iter().map(|address| address.to_string());
         self.resolve = Some(PinnedAddresses(texts.collect()));
+        self
+    }
+
+    /// Reaches the origin through the proxy at `url`, which may hold a user and a password. It
+    /// takes the place of the builder's proxies and of the environment's, `NO_PROXY` included.
+    ///
+    /// ```
+    /// use watertight::{Config, OriginConfig};
+    ///
+    /// let config = Config::new()
+    ///     .defaults(OriginConfig::new().proxy("http://user:secret@proxy.internal:3128"))
+    ///     .origin("http://localhost:4001", OriginConfig::new().no_proxy());
+    /// ```
+    pub fn proxy(mut self, url: impl Into<String>) -> Self {
+        self.proxy = Some(ProxyKey(Some(Secret(url.into()))));
+        self
+    }
+
+    /// Reaches the origin directly, whatever proxy the defaults, the builder or the environment
+    /// name. In the file it is `proxy = false`.
+    pub fn no_proxy(mut self) -> Self {
+        self.proxy = Some(ProxyKey(None));
         self
     }
 

@@ -1,5 +1,6 @@
 //! The `[sidecar]` table: its keys, their defaults and their checks.
 
+mod proxy_variables;
 #[cfg(test)]
 mod tests;
 

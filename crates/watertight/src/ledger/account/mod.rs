@@ -316,4 +316,5 @@ fn dial_alike(old: &Settings, new: &Settings) -> bool {
         && old.protocol == new.protocol
         && old.tls == new.tls
         && old.resolve == new.resolve
+        && old.proxy == new.proxy
 }

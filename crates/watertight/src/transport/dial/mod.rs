@@ -15,7 +15,7 @@ use super::proxy::{self, ProxyServer};
 use super::race::AddressRace;
 use super::tls::{Alpn, TlsConfig};
 use super::{Connector, Destination, DialMode, Dialled, Socket, SocketPermit, public};
-use crate::config::Protocol;
+use crate::config::{Protocol, ProxyChoice};
 use crate::error::{ErrorKind, Result};
 use crate::origin::Origin;
 
@@ -77,7 +77,12 @@ impl<'a> Dialler<'a> {
             peer: &destination.origin,
             protocol,
         });
-        let mut dialled = match self.connector.proxies.select(&destination.origin)? {
+        let proxy = match &destination.settings.proxy {
+            ProxyChoice::OfClient => self.connector.proxies.select(&destination.origin)?,
+            ProxyChoice::Direct => None,
+            ProxyChoice::Through { url, .. } => Some(url.0.parse()?),
+        };
+        let mut dialled = match proxy {
             None => self.connect(FirstHop::Origin, tls).await?,
             Some(proxy) => self.through(proxy, tls).await?,
         };
