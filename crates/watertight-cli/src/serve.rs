@@ -8,6 +8,7 @@ use std::process::ExitCode;
 use std::time::SystemTime;
 
 use anyhow::{Context, ensure};
+use sd_notify::NotifyState;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use watertight::Config;
 
@@ -53,6 +54,11 @@ async fn serve(
     settings.warn_of_ignored_proxy(&config);
     let mut sidecar = Sidecar::start(config, settings, options)?;
     sidecar.announce();
+    if let Err(error) = sd_notify::notify(&[NotifyState::Ready]) {
+        notice(format_args!(
+            "warning: cannot report readiness to $NOTIFY_SOCKET: {error}"
+        ));
+    }
     let file = args.config.as_deref();
     signals.reload_until_stopped(&sidecar, file).await;
     Ok(signals.drain(&mut sidecar).await)

@@ -22,6 +22,7 @@ mod routing;
 mod run;
 mod signals;
 mod spelling;
+mod systemd;
 mod tunnels;
 mod unix_socket;
 mod upstream_proxy;
