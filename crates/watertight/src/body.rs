@@ -28,7 +28,7 @@ enum BodyKind {
     Buffer(Bytes),
     /// A stream, under a lock that is never contended but makes it `Sync`, which axum's is not.
     Stream(Mutex<UnsyncBoxBody<Bytes, Error>>),
-    #[cfg_attr(not(feature = "http2"), expect(dead_code))]
+    #[cfg_attr(not(any(feature = "http2", feature = "blocking")), expect(dead_code))]
     Rewound(Box<RewoundStream>),
 }
 
@@ -92,7 +92,7 @@ impl Body {
     }
 
     /// Puts back the `frames` that were read from this stream, whose whole length was `remaining`.
-    #[cfg(feature = "http2")]
+    #[cfg(any(feature = "http2", feature = "blocking"))]
     pub(crate) fn rewind(self, mut frames: VecDeque<Frame<Bytes>>, remaining: Option<u64>) -> Self {
         let rest = match self.0 {
             // Merged and not nested, since a stream can be rewound any number of times.

@@ -56,6 +56,7 @@
 //! | `json`, `query`, `form`, `multipart` | the methods of those names |
 //! | `stream` | bodies to and from streams and files |
 //! | `gzip`, `brotli`, `zstd`, `deflate` | decompression |
+//! | `blocking` | a client for programs without async, in the module `blocking` |
 //! | `cookies` | a cookie store |
 //! | `fleet` | limits that all processes keep together, on Valkey or Redis: see [`FleetConfig`] |
 //! | `reqwest-middleware` | [`Client`] as the last link of a middleware chain |
@@ -66,6 +67,8 @@
 //! attempts. Retries and redirects are events inside it. None holds a path, query or header.
 
 mod announcement;
+#[cfg(feature = "blocking")]
+pub mod blocking;
 mod body;
 mod client;
 mod config;

@@ -164,6 +164,7 @@ impl ClientBuilder {
         if let Err(mistake) = replace_headers(&mut self.headers, headers) {
             self.mistake.get_or_insert(mistake);
         }
+        self.options.user_agent = self.headers.get(USER_AGENT).cloned();
         self
     }
 

@@ -113,7 +113,7 @@ impl CallSettings {
 }
 
 /// Tells an error its URL, and its origin if it has none.
-pub(super) fn locate(error: Error, url: &Url) -> Error {
+pub(crate) fn locate(error: Error, url: &Url) -> Error {
     match (error.origin(), Origin::from_url(url)) {
         (None, Ok(origin)) => error.at(&origin),
         _ => error,

@@ -34,6 +34,8 @@ pub use request_builder::RequestBuilder;
 pub use response::{Response, ResponseBuilderExt};
 pub use service::WasRetried;
 pub use upgrade::Upgraded;
+#[cfg(feature = "blocking")]
+pub(crate) use {layers::locate, request::strip_credentials};
 
 use crate::config::Config;
 use crate::error::Result;

@@ -17,9 +17,19 @@ use http::HeaderMap;
 use http_body::Body as _;
 use http_body_util::BodyExt;
 use mime::Mime;
+use percent_encoding::{AsciiSet, CONTROLS, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use crate::body::Body;
 use crate::error::{Error, ErrorKind, Result};
+
+/// What the URL standard escapes in one segment of a path.
+const OUTSIDE_PATH_SEGMENT: &AsciiSet = &with(CONTROLS, b" \"#%/<>?`{}");
+
+/// All but the `attr-char` of RFC 8187.
+const OUTSIDE_ATTR_CHAR: &AsciiSet = &NON_ALPHANUMERIC
+    .complement()
+    .union(with(&AsciiSet::EMPTY, b"!#$&+-.^_`|~"))
+    .complement();
 
 /// Named parts, in order. A form without a streamed part is buffered, so it can be sent again by
 /// a retry or a redirect.
@@ -28,6 +38,8 @@ use crate::error::{Error, ErrorKind, Result};
 pub struct Form {
     boundary: String,
     parts: Vec<(Cow<'static, str>, Part)>,
+    /// The characters for which a field's name is percent-encoded, if any are.
+    escaped: Option<&'static AsciiSet>,
 }
 
 impl Form {
@@ -38,6 +50,7 @@ impl Form {
         Self {
             boundary: format!("{:016x}{:016x}", keys.hash_one(0), keys.hash_one(1)),
             parts: Vec::new(),
+            escaped: None,
         }
     }
 
@@ -71,8 +84,21 @@ impl Form {
         self
     }
 
-    /// Changes nothing, because it is the only way: names go out as UTF-8, as browsers send them.
-    pub fn percent_encode_noop(self) -> Self {
+    /// Sends a field's name as `name*=utf-8''a%20b`, if a segment of a URL's path could not hold it.
+    pub fn percent_encode_path_segment(mut self) -> Self {
+        self.escaped = Some(OUTSIDE_PATH_SEGMENT);
+        self
+    }
+
+    /// Sends a field's name as `name*=utf-8''a%5B%5D`, if it needs escaping by RFC 8187.
+    pub fn percent_encode_attr_chars(mut self) -> Self {
+        self.escaped = Some(OUTSIDE_ATTR_CHAR);
+        self
+    }
+
+    /// Sends names as UTF-8 in quotes, as browsers do. This is the default.
+    pub fn percent_encode_noop(mut self) -> Self {
+        self.escaped = None;
         self
     }
 
@@ -97,7 +123,9 @@ impl Form {
         let boundary = self.boundary;
         let mut pieces = Vec::new();
         for (name, part) in self.parts {
-            pieces.push(Piece::new(part.head(&boundary, &name)));
+            pieces.push(Piece::new(
+                part.head(&boundary, &name_parameter(&name, self.escaped)),
+            ));
             pieces.push(part.content);
             pieces.push(Piece::new("\r\n"));
         }
@@ -161,9 +189,15 @@ impl Part {
         let metadata = file.metadata().await?;
         let mut part = Self::stream(file);
         part.content.length = metadata.is_file().then_some(metadata.len());
-        part.file_name = (path.file_name()).map(|name| name.to_string_lossy().into_owned().into());
-        part.kind = Some(mime_guess::from_path(path).first_or_octet_stream());
-        Ok(part)
+        Ok(part.named_for(path))
+    }
+
+    /// Sets the file name and the media type from `path`.
+    #[cfg(any(feature = "stream", feature = "blocking"))]
+    pub(crate) fn named_for(mut self, path: &std::path::Path) -> Self {
+        self.file_name = (path.file_name()).map(|name| name.to_string_lossy().into_owned().into());
+        self.kind = Some(mime_guess::from_path(path).first_or_octet_stream());
+        self
     }
 
     /// Sets the media type, such as `text/csv`.
@@ -187,9 +221,8 @@ impl Part {
         self
     }
 
-    fn head(&self, boundary: &str, name: &str) -> Vec<u8> {
-        let name = quoted(name);
-        let mut head = format!("--{boundary}\r\nContent-Disposition: form-data; name={name}");
+    fn head(&self, boundary: &str, name_parameter: &str) -> Vec<u8> {
+        let mut head = format!("--{boundary}\r\nContent-Disposition: form-data; {name_parameter}");
         if let Some(file_name) = &self.file_name {
             head += &format!("; filename={}", quoted(file_name));
         }
@@ -202,6 +235,20 @@ impl Part {
         }
         head.extend(b"\r\n\r\n");
         head
+    }
+}
+
+fn name_parameter(name: &str, escaped: Option<&'static AsciiSet>) -> String {
+    match escaped.map(|set| utf8_percent_encode(name, set).to_string()) {
+        Some(encoded) if encoded != name => format!("name*=utf-8''{encoded}"),
+        _ => format!("name={}", quoted(name)),
+    }
+}
+
+const fn with(set: &AsciiSet, characters: &[u8]) -> AsciiSet {
+    match characters {
+        [first, rest @ ..] => with(&set.add(*first), rest),
+        [] => set.union(AsciiSet::EMPTY),
     }
 }
 

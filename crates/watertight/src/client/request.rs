@@ -28,6 +28,8 @@ pub struct Request {
     /// Whether the origin may safely receive the request twice. `None` leaves that to the method.
     pub(super) idempotent: Option<bool>,
     pub(super) labels: Option<Box<Labels>>,
+    /// The extensions of the `http::Request` that this was made from, kept for the way back.
+    extensions: Extensions,
 }
 
 impl Request {
@@ -42,6 +44,7 @@ impl Request {
             version: Version::default(),
             idempotent: None,
             labels: None,
+            extensions: Extensions::new(),
         }
     }
 
@@ -117,6 +120,7 @@ impl Request {
             headers: self.headers.clone(),
             body,
             labels: self.labels.clone(),
+            extensions: self.extensions.clone(),
             ..*self
         })
     }
@@ -163,6 +167,9 @@ impl<T: Into<Body>> TryFrom<http::Request<T>> for Request {
             ..Self::new(head.method, head.uri.to_string().into_url()?)
         };
         request.read_extensions(&head.extensions);
+        request.extensions = head.extensions;
+        // `timeout_mut` can clear the limit, which must not come back with the extensions.
+        request.extensions.remove::<Timeout>();
         Ok(request)
     }
 }
@@ -180,6 +187,7 @@ impl TryFrom<Request> for http::Request<Body> {
                 Error::new(ErrorKind::Builder, "the URL is not a valid URI").caused_by(cause)
             })?;
         *converted.headers_mut() = request.headers;
+        *converted.extensions_mut() = request.extensions;
         if let Some(labels) = request.labels {
             labels.add_to(converted.extensions_mut());
         }
@@ -255,7 +263,7 @@ pub(super) fn secret(text: String) -> Result<HeaderValue> {
     Ok(value)
 }
 
-pub(super) fn strip_credentials(url: &mut Url) {
+pub(crate) fn strip_credentials(url: &mut Url) {
     // These fail only for a URL that cannot hold credentials.
     let _ = url.set_username("");
     let _ = url.set_password(None);

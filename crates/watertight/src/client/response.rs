@@ -10,6 +10,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::{Extensions, HeaderMap, StatusCode, Version};
 use http_body::Body as _;
+use hyper::ext::ReasonPhrase;
 use hyper::upgrade::OnUpgrade;
 use url::Url;
 
@@ -19,6 +20,9 @@ use super::layers::locate;
 use crate::body::Body;
 use crate::error::{Error, ErrorKind, Result};
 use crate::pool::{Reply, ResponseBody, ResponseHead};
+
+/// The most characters of a reason phrase that an error repeats.
+const LONGEST_REASON: usize = 200;
 
 /// A response whose body may still be arriving.
 ///
@@ -135,7 +139,8 @@ impl Response {
         if !status.is_client_error() && !status.is_server_error() {
             return Ok(self);
         }
-        let error = Error::new(ErrorKind::Status, format!("the origin answered {status}"));
+        let message = format!("the origin answered {}", self.status_line());
+        let error = Error::new(ErrorKind::Status, message);
         Err(self.locate(error.with_status(status)))
     }
 
@@ -204,11 +209,23 @@ impl Response {
                 Err(cause) => Error::new(ErrorKind::Upgrade, "the upgrade failed").caused_by(cause),
             },
             None => {
-                let message = format!("the origin answered {} and not 101", self.status());
+                let message = format!("the origin answered {} and not 101", self.status_line());
                 Error::new(ErrorKind::Upgrade, message)
             }
         };
         Err(self.locate(error))
+    }
+
+    /// Puts `piece` back at the front of the body.
+    #[cfg(feature = "blocking")]
+    pub(crate) fn put_back(&mut self, piece: Bytes) {
+        if piece.is_empty() {
+            return;
+        }
+        let length = self.content_length().map(|rest| rest + piece.len() as u64);
+        let rest = std::mem::replace(&mut self.body, ResponseBody::wrap(Body::default()));
+        let frames = [http_body::Frame::data(piece)].into();
+        self.body = ResponseBody::wrap(rest.into_body().rewind(frames, length));
     }
 
     fn poll_chunk(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Bytes>>> {
@@ -219,6 +236,18 @@ impl Response {
             }
         }
         Poll::Ready(None)
+    }
+
+    /// The status and the origin's own reason phrase, cut short and with nothing unprintable.
+    fn status_line(&self) -> String {
+        let reason = self.extensions().get::<ReasonPhrase>();
+        let Some(reason) = reason.filter(|it| !it.as_bytes().is_empty()) else {
+            return self.status().to_string();
+        };
+        let reason = String::from_utf8_lossy(reason.as_bytes());
+        let printable = |it: char| if it.is_control() { ' ' } else { it };
+        let reason: String = reason.chars().take(LONGEST_REASON).map(printable).collect();
+        format!("{} {reason}", self.status().as_str())
     }
 
     fn check_length(&self, length: u64) -> Result<()> {

@@ -40,6 +40,7 @@ impl<'a> Addressed<'a> {
             target: [origin.unwrap_or_default(), root, path],
             fields: std::iter::once((&NAME, self.host())).chain(self.fields()),
             spelling: self.call.spelling.as_ref(),
+            title_case: false,
         })
     }
 

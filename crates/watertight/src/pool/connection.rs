@@ -18,7 +18,8 @@ use super::state::{Effects, PoolInner};
 use super::transfer::{Transfer, TransferEnd};
 use crate::error::{Error, ErrorKind, Result};
 use crate::ledger::{Need, OriginId, RequestId, Reuse, SocketId};
-use crate::transport::{Destination, DialMode, Dialled};
+use crate::transport::tls::TlsInfo;
+use crate::transport::{Destination, DialMode, Dialled, HttpOptions};
 
 /// How long a close that the origin should hear of may take to write.
 pub(super) const GOODBYE_TIMEOUT: Duration = Duration::from_millis(100);
@@ -45,6 +46,9 @@ pub(super) struct ConnectionContext {
     /// The headers for the proxy, if the connection is to one that forwards each request.
     pub(super) proxy_headers: Option<HeaderMap>,
     pub(super) remote_addr: SocketAddr,
+    pub(super) options: HttpOptions,
+    /// The extension for each response, if the client asks for it.
+    pub(super) tls_info: Option<Arc<TlsInfo>>,
     /// How long the dial took, until the first request has it.
     pub(super) connect_time: Option<Duration>,
 }
@@ -145,6 +149,8 @@ async fn dial(
         guard: guard.clone(),
         proxy_headers: dialled.forward_proxy.take(),
         remote_addr: dialled.remote_addr,
+        options: dialled.options,
+        tls_info: dialled.tls_info.take().map(Arc::new),
         connect_time: Some(began.elapsed()),
     };
     Ok((dialled, context))

@@ -33,7 +33,7 @@ const KEEP_ALIVE_MARGIN: Duration = Duration::from_secs(1);
 /// Serves requests until the connection is over.
 pub(super) async fn run(socket: Socket, mut context: ConnectionContext) {
     let guard = context.guard.clone();
-    let mut connection = Http1Connection::new(socket, false);
+    let mut connection = Http1Connection::new(socket, false, context.options.http1);
     guard.connected(false);
     let mut last_used = Instant::now();
     let mut timer = pin!(sleep_until(last_used));
@@ -73,7 +73,7 @@ pub(super) async fn run_upgrade(
     mut context: ConnectionContext,
     mut transfer: Transfer,
 ) {
-    let mut connection = Http1Connection::new(socket, true);
+    let mut connection = Http1Connection::new(socket, true, context.options.http1);
     let timer = pin!(sleep_until(Instant::now()));
     let end = match send(&mut connection, &mut context, &mut transfer, timer).await {
         (TransferEnd::Complete, _) if connection.is_upgraded() => {

@@ -31,11 +31,15 @@ pub(super) async fn run(
     let control = socket.control();
     let guard = context.guard.clone();
     let mut task = Http2Task {
-        connection: Http2Connection::new(socket).await?,
+        connection: Http2Connection::new(socket, &context.options.http2).await?,
         limit: None,
         one_at_a_time: false,
         retired: false,
-        liveness: Liveness::new(control.clone(), &destination.settings),
+        liveness: Liveness::new(
+            control.clone(),
+            &destination.settings,
+            &context.options.http2,
+        ),
         context,
     };
     guard.connected(true);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::{Instant, Sleep, sleep};
 
 use crate::config::{LONGEST, Settings};
-use crate::transport::Control;
+use crate::transport::{Control, Http2Options};
 use crate::wire::http2::Http2Connection;
 
 /// The longest that a request goes without a byte from the origin before a PING is sent.
@@ -15,6 +15,7 @@ const PING_AFTER: Duration = Duration::from_secs(10);
 
 /// Tells a slow origin from a dead connection. One PING follows each silence while requests wait.
 /// Its answer prompts no other: some origins close a connection that is pinged at intervals.
+/// A client that sets an interval has it otherwise.
 pub(super) struct Liveness {
     control: Control,
     bytes_read: u64,
@@ -24,6 +25,10 @@ pub(super) struct Liveness {
     pub(super) busy: bool,
     state: PingState,
     ping_after: Duration,
+    /// Whether an answered PING is followed by another, while requests wait.
+    repeats: bool,
+    /// Whether PINGs go on while no request waits.
+    repeats_when_idle: bool,
     pong_timeout: Duration,
     timer: Pin<Box<Sleep>>,
 }
@@ -39,17 +44,20 @@ enum PingState {
 }
 
 impl Liveness {
-    pub(super) fn new(control: Control, settings: &Settings) -> Self {
-        let pong_timeout = settings.connect_timeout;
+    pub(super) fn new(control: Control, settings: &Settings, options: &Http2Options) -> Self {
+        let usual = (settings.read_timeout).map_or(PING_AFTER, |limit| PING_AFTER.min(limit / 2));
+        let pong_timeout = options.pong_timeout.unwrap_or(settings.connect_timeout);
+        let repeats = options.ping_interval.is_some();
         Self {
             bytes_read: control.bytes_read(),
             control,
             has_settings: false,
             busy: false,
-            state: PingState::SettingsDueAt(Instant::now() + pong_timeout),
-            ping_after: (settings.read_timeout)
-                .map_or(PING_AFTER, |limit| PING_AFTER.min(limit / 2)),
-            pong_timeout,
+            state: PingState::SettingsDueAt(Instant::now() + settings.connect_timeout),
+            ping_after: options.ping_interval.unwrap_or(usual).min(LONGEST),
+            repeats,
+            repeats_when_idle: repeats && options.pings_when_idle,
+            pong_timeout: pong_timeout.min(LONGEST),
             timer: Box::pin(sleep(LONGEST)),
         }
     }
@@ -73,7 +81,8 @@ impl Liveness {
         let bytes_read = self.control.bytes_read();
         if self.has_settings && bytes_read != self.bytes_read {
             self.bytes_read = bytes_read;
-            self.state = if self.busy && !matches!(self.state, PingState::DeadAt(_)) {
+            let has_pinged = matches!(self.state, PingState::DeadAt(_));
+            self.state = if self.repeats_when_idle || self.busy && (self.repeats || !has_pinged) {
                 PingState::PingAt(Instant::now() + self.ping_after)
             } else {
                 PingState::Idle

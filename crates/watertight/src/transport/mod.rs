@@ -6,6 +6,7 @@ mod deadline;
 mod destination;
 mod dial;
 pub mod dns;
+mod http_options;
 mod proxy;
 mod public;
 mod race;
@@ -19,10 +20,13 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::HeaderMap;
+use http::{HeaderMap, HeaderValue};
 
 pub(crate) use self::destination::Destination;
 pub(crate) use self::dial::DialPermit;
+#[cfg(feature = "http2")]
+pub(crate) use self::http_options::Http2Options;
+pub(crate) use self::http_options::{Http1Options, HttpOptions};
 pub use self::proxy::{NoProxy, Proxy};
 pub(crate) use self::socket::{CloseMode, Control, Socket, SocketPermit};
 pub(crate) use self::tls::{TlsConfigs, TlsOptions};
@@ -32,6 +36,7 @@ use self::dial::Dialler;
 use self::dns::{Resolve, Resolver};
 use self::proxy::Proxies;
 use self::tcp::TcpOptions;
+use self::tls::TlsInfo;
 use crate::config::{Plan, Protocol, Settings};
 use crate::error::{ErrorKind, Result};
 use crate::origin::Origin;
@@ -41,6 +46,8 @@ pub(crate) struct Connector {
     resolver: Resolver,
     tcp: TcpOptions,
     proxies: Proxies,
+    user_agent: Option<HeaderValue>,
+    http: HttpOptions,
     protocol: Protocol,
     tls: TlsOptions,
 }
@@ -51,6 +58,7 @@ pub(crate) struct ConnectorOptions {
     /// Addresses to use without a lookup, by host name in any letter case.
     pub(crate) overrides: HashMap<String, Vec<SocketAddr>>,
     pub(crate) local_address: Option<IpAddr>,
+    pub(crate) interface: Option<String>,
     pub(crate) tcp_nodelay: bool,
     pub(crate) tcp_keepalive: Option<Duration>,
     pub(crate) tcp_keepalive_interval: Option<Duration>,
@@ -58,6 +66,9 @@ pub(crate) struct ConnectorOptions {
     pub(crate) tcp_user_timeout: Option<Duration>,
     /// The proxies, of which the first that matches is used. `None` follows the environment.
     pub(crate) proxies: Option<Vec<Proxy>>,
+    /// The client's `User-Agent`, which a CONNECT carries.
+    pub(crate) user_agent: Option<HeaderValue>,
+    pub(crate) http: HttpOptions,
     /// The protocol of origins whose settings name none.
     pub(crate) protocol: Protocol,
     pub(crate) tls: TlsOptions,
@@ -82,15 +93,22 @@ pub(crate) struct Dialled {
     pub(crate) remote_addr: SocketAddr,
     /// Set if a proxy forwards the requests: they go in absolute form, with these extra headers.
     pub(crate) forward_proxy: Option<HeaderMap>,
+    pub(crate) options: HttpOptions,
+    /// The handshake with the origin, if there was one and responses are to report it.
+    pub(crate) tls_info: Option<TlsInfo>,
 }
 
 impl Connector {
     pub(crate) fn new(options: ConnectorOptions) -> Result<Self> {
         options.tls.check()?;
+        options.http.http2.check()?;
+        tcp::check_interface(options.interface.as_deref())?;
         Ok(Self {
             tcp: TcpOptions::new(&options),
             resolver: Resolver::new(options.resolver, options.overrides),
             proxies: Proxies::new(options.proxies),
+            user_agent: options.user_agent,
+            http: options.http,
             protocol: options.protocol,
             tls: options.tls,
         })
@@ -140,12 +158,15 @@ impl Default for ConnectorOptions {
             resolver: None,
             overrides: HashMap::new(),
             local_address: None,
+            interface: None,
             tcp_nodelay: true,
             tcp_keepalive: Some(Duration::from_secs(15)),
             tcp_keepalive_interval: Some(Duration::from_secs(15)),
             tcp_keepalive_retries: Some(3),
             tcp_user_timeout: Some(Duration::from_secs(30)),
             proxies: None,
+            user_agent: None,
+            http: HttpOptions::default(),
             protocol: Protocol::Auto,
             tls: TlsOptions::default(),
         }

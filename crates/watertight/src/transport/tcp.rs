@@ -13,6 +13,7 @@ use crate::error::{Error, ErrorKind, Result};
 
 pub(super) struct TcpOptions {
     local_address: Option<IpAddr>,
+    interface: Option<String>,
     nodelay: bool,
     keepalive: Option<TcpKeepalive>,
     #[cfg_attr(
@@ -32,6 +33,7 @@ impl TcpOptions {
         let user_timeout = options.tcp_user_timeout.filter(|limit| !limit.is_zero());
         Self {
             local_address: options.local_address,
+            interface: options.interface.clone(),
             nodelay: options.tcp_nodelay,
             keepalive: keepalive(options),
             user_timeout: user_timeout.map(|limit| limit.clamp(least, most)),
@@ -82,6 +84,10 @@ impl TcpOptions {
         if let Some(keepalive) = &self.keepalive {
             SockRef::from(&socket).set_tcp_keepalive(keepalive)?;
         }
+        #[cfg(any(target_os = "android", target_os = "fuchsia", target_os = "linux"))]
+        if let Some(name) = &self.interface {
+            socket.bind_device(Some(name.as_bytes()))?;
+        }
         if let Some(local) = self.local_address {
             socket.bind(SocketAddr::new(local, 0))?;
         }
@@ -97,12 +103,32 @@ impl TcpOptions {
         let from = self
             .local_address
             .map(|local| format!(" from local_address {local}"));
+        let through = (self.interface.as_ref()).map(|name| format!(" through interface {name:?}"));
         let message = format!(
-            "cannot connect to {address}{}: {cause}",
-            from.unwrap_or_default()
+            "cannot connect to {address}{}{}: {cause}",
+            from.unwrap_or_default(),
+            through.unwrap_or_default()
         );
         Error::new(ErrorKind::Connect, message).caused_by(cause)
     }
+}
+
+/// Refuses an interface that sockets would not be bound to. Linux takes an empty name for any
+/// interface, and cuts a name short at a NUL or at 15 bytes.
+pub(super) fn check_interface(name: Option<&str>) -> Result<()> {
+    let can_bind = cfg!(any(
+        target_os = "android",
+        target_os = "fuchsia",
+        target_os = "linux"
+    ));
+    let message = match name {
+        Some(_) if !can_bind => "`interface` works only on Linux, Android and Fuchsia".to_owned(),
+        Some(name) if !(1..=15).contains(&name.len()) || name.contains('\0') => {
+            format!("{name:?} is not the name of an interface, which has 1 to 15 bytes")
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::new(ErrorKind::Builder, message))
 }
 
 /// Whether this machine has an address from which to reach `address`. EADDRNOTAVAIL means either

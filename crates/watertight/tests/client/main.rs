@@ -1,5 +1,7 @@
 //! The public API, as a program uses it, against loopback origins.
 
+#[cfg(all(feature = "blocking", feature = "multipart"))]
+mod blocking;
 mod builder;
 #[cfg(feature = "cookies")]
 mod cookies;

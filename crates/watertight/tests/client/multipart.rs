@@ -92,3 +92,22 @@ async fn a_buffered_form_follows_a_redirect_intact() {
         .unwrap();
     assert_eq!(last(&end).body, last(&start).body);
 }
+
+#[tokio::test]
+async fn a_name_is_percent_encoded_only_as_the_form_says() {
+    type Encoding = fn(Form) -> Form;
+    let by_segment: Encoding = Form::percent_encode_path_segment;
+    let by_attribute: Encoding = Form::percent_encode_attr_chars;
+    let undone: Encoding = |form| form.percent_encode_attr_chars().percent_encode_noop();
+    for (encoding, name, sent) in [
+        (by_segment, "a[]", "name=\"a[]\""),
+        (by_segment, "a é/\r\n", "name*=utf-8''a%20%C3%A9%2F%0D%0A"),
+        (by_attribute, "a_b.c#", "name=\"a_b.c#\""),
+        (by_attribute, "a[];", "name*=utf-8''a%5B%5D%3B"),
+        (undone, "a é", "name=\"a é\""),
+    ] {
+        let seen = post(encoding(Form::new().text(name, ""))).await;
+        let body = str::from_utf8(&seen.body).unwrap();
+        assert!(body.contains(&format!("form-data; {sent}\r\n")), "{body}");
+    }
+}

@@ -188,3 +188,17 @@ async fn query_form_and_json_are_encoded() {
     let error = client.get(server.url("/")).query(&7).build().unwrap_err();
     assert!(error.is_builder() && error.to_string().contains("query"));
 }
+
+#[test]
+fn extensions_survive_the_way_from_an_http_request_and_back() {
+    use watertight::{Body, Request, Timeout};
+
+    let given = http::Request::get("http://a.test/").extension("mine");
+    let given = given.extension(Timeout::new(std::time::Duration::from_secs(1)));
+    let mut request = Request::try_from(given.body("").unwrap()).unwrap();
+    *request.timeout_mut() = None;
+
+    let back = http::Request::<Body>::try_from(request.try_clone().unwrap()).unwrap();
+    assert_eq!(back.extensions().get(), Some(&"mine"));
+    assert!(back.extensions().get::<Timeout>().is_none());
+}

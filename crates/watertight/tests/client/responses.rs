@@ -153,3 +153,23 @@ async fn json_skips_a_byte_order_mark_and_reports_a_wrong_shape() {
     let error = fetch(&server).await.json::<String>().await.unwrap_err();
     assert!(error.is_decode() && error.may_have_been_sent());
 }
+
+#[tokio::test]
+async fn a_status_error_gives_the_origins_own_reason() {
+    let long = "é".repeat(300);
+    for (reason, shown) in [
+        ("No Such Widget", "No Such Widget"),
+        ("", "Not Found"),
+        ("a\tb", "a b"),
+        (&long, &long[..400]),
+    ] {
+        let head = format!("HTTP/1.1 404 {reason}\r\ncontent-length: 0\r\n\r\n");
+        let server = Server::always(Reply::raw(head));
+        let response = client().get(server.url("/")).send().await.unwrap();
+        let message = response.error_for_status().unwrap_err().to_string();
+        assert!(
+            message.ends_with(&format!("answered 404 {shown}")),
+            "{message}"
+        );
+    }
+}

@@ -45,6 +45,7 @@ async fn child() {
         Ok("only") => Client::builder().tls_certs_only([root(&Authority::new())]),
         _ => Client::builder(),
     };
+    let client = client.tls_sslkeylogfile(env::var("CHILD_LOGS_KEYS").is_ok());
     let result = get(&client.build().unwrap(), &url).await;
     eprint!("{}", result.unwrap_or_else(|error| error.to_string()));
 }
@@ -148,4 +149,24 @@ fn provider_that_rustls_rejects_fails_only_https() {
     assert_eq!(fetched_under(&variables, &plain.url("/")), "plain");
     let message = fetched_under(&variables, &secure.url("/"));
     assert!(message.contains("installed crypto provider"), "{message}");
+}
+
+#[test]
+fn keys_are_logged_only_if_the_client_asks() {
+    let authority = Authority::new();
+    let server = Server::builder().tls(&authority).always(Reply::ok("safe"));
+    let (roots, folder) = (authority.ca_file(), tempfile::tempdir().unwrap());
+    let log = folder.path().join("keys");
+    let with = |option| {
+        let variables = [
+            ("SSL_CERT_FILE", roots.to_str().unwrap()),
+            ("SSLKEYLOGFILE", log.to_str().unwrap()),
+            (option, "1"),
+        ];
+        assert_eq!(fetched_under(&variables, &server.url("/")), "safe");
+        std::fs::read_to_string(&log).unwrap_or_default()
+    };
+
+    assert_eq!(with("CHILD_NOTHING"), "");
+    assert!(with("CHILD_LOGS_KEYS").contains("CLIENT_TRAFFIC_SECRET_0"));
 }

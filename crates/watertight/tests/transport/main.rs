@@ -6,11 +6,16 @@ mod certificates;
 mod close_notify;
 mod environment;
 mod handshake;
+mod http1_options;
 mod http1_required;
+mod http2_options;
+#[cfg(target_os = "linux")]
+mod interface;
 mod mock_proxy;
 mod pinned;
 mod proxies;
 mod self_signed;
+mod tls_options;
 
 use testkit::{Authority, within};
 use watertight::{Certificate, Client, ClientBuilder, Error, ErrorKind};

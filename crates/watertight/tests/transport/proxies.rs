@@ -231,3 +231,24 @@ async fn proxy_is_no_way_around_public_only() {
     }
     assert_eq!(proxy.sockets().accepted() + inner.sockets().accepted(), 0);
 }
+
+#[tokio::test]
+async fn connect_carries_the_clients_user_agent_unless_the_proxy_has_its_own() {
+    let authority = Authority::new();
+    let origin = Server::builder().tls(&authority).always(Reply::ok(""));
+    let mock = MockProxy::to(&origin, None);
+    let proxy = || Proxy::all(&mock.url).unwrap();
+    let own = http::HeaderMap::from_iter([(http::header::USER_AGENT, "own".parse().unwrap())]);
+
+    for (proxy, seen) in [(proxy(), "app/1"), (proxy().headers(own), "own")] {
+        let client = trusting(&authority).proxy(proxy).user_agent("app/1");
+        get(&client.build().unwrap(), &origin.url("/"))
+            .await
+            .unwrap();
+        let head = mock.heads().pop().unwrap();
+        let agents = head
+            .lines()
+            .filter_map(|it| it.strip_prefix("user-agent: "));
+        assert_eq!(Vec::from_iter(agents), [seen]);
+    }
+}

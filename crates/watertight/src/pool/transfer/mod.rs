@@ -27,6 +27,7 @@ use crate::body::Body;
 use crate::config::Settings;
 use crate::error::Error;
 use crate::ledger::{Awaiting, Outcome, StatusClass};
+use crate::transport::tls::TlsInfo;
 
 /// One request on one connection. If it is dropped unfinished, as when its runtime shuts down, it
 /// reports a lost connection.
@@ -40,6 +41,7 @@ pub(super) struct Transfer {
     reused: bool,
     connect_time: Option<Duration>,
     remote_addr: Option<SocketAddr>,
+    tls_info: Option<Arc<TlsInfo>>,
 
     is_head_request: bool,
     pub(super) has_body: bool,
@@ -96,6 +98,7 @@ impl Transfer {
             reused: false,
             connect_time: None,
             remote_addr: None,
+            tls_info: None,
             is_head_request: false,
             has_body: false,
             deadline: None,
@@ -151,6 +154,7 @@ impl Transfer {
         self.connect_time = context.connect_time.take();
         self.reused = self.connect_time.is_none();
         self.remote_addr = Some(context.remote_addr);
+        self.tls_info.clone_from(&context.tls_info);
         self.has_body = !http_body::Body::is_end_stream(&body);
         Ok((head, body))
     }

@@ -14,6 +14,7 @@ use crate::ledger::{Awaiting, Outcome};
 use crate::pool::exchange::{Chunks, READ_AHEAD, register};
 use crate::pool::mailbox::LoanStatus;
 use crate::pool::{ResponseHead, alarm};
+use crate::transport::tls::TlsInfo;
 use crate::wire::WireStream;
 
 /// How long the rest of a dropped response may take before its connection is given up instead.
@@ -118,11 +119,14 @@ impl Transfer {
         cx: &mut Context<'_>,
     ) -> Option<TransferEnd> {
         if self.stage == Stage::Head {
-            let parts = match stream.poll_head(cx) {
+            let mut parts = match stream.poll_head(cx) {
                 Poll::Pending => return None,
                 Poll::Ready(Err(fault)) => return Some(TransferEnd::Fault(fault)),
                 Poll::Ready(Ok(parts)) => parts,
             };
+            if let Some(info) = &self.tls_info {
+                parts.extensions.insert(TlsInfo::clone(info));
+            }
             self.stage = Stage::Body;
             self.sign_in.take_if(|step| step.is_continued_by(&parts));
             self.accepted = parts.status.is_success();

@@ -113,10 +113,12 @@ impl<'a> Dialler<'a> {
             .await;
         *destination.last_proxy_address.lock() = connected.as_ref().ok().map(|it| it.remote_addr);
         let mut dialled = connected.map_err(|error| proxy.unreachable(error))?;
+        dialled.tls_info = None;
 
         match target {
             Some(target) => {
-                let tunnel = proxy.tunnel(dialled.socket, &target);
+                let user_agent = self.connector.user_agent.as_ref();
+                let tunnel = proxy.tunnel(dialled.socket, &target, user_agent);
                 dialled.socket = self.deadline.run("the proxy's CONNECT", tunnel).await?;
             }
             None => dialled.forward_proxy = Some(proxy.headers),
@@ -157,6 +159,8 @@ impl<'a> Dialler<'a> {
                 http2: false,
                 remote_addr,
                 forward_proxy: None,
+                options: self.connector.http,
+                tls_info: None,
             };
             let error = match self.secure(dialled, tls).await {
                 Err(error) if error.kind() != ErrorKind::NoCapacity => error,
@@ -213,8 +217,9 @@ impl<'a> Dialler<'a> {
     async fn secure(&self, mut dialled: Dialled, tls: Option<Handshake<'_>>) -> Result<Dialled> {
         if let Some(tls) = tls {
             let handshake = tls.config.handshake(dialled.socket, tls.peer, tls.protocol);
-            let (socket, alpn) = self.deadline.run("the TLS handshake", handshake).await?;
+            let (socket, alpn, info) = self.deadline.run("the TLS handshake", handshake).await?;
             (dialled.socket, dialled.http2) = (socket, alpn == Alpn::Http2);
+            dialled.tls_info = dialled.options.reports_tls.then_some(info);
         }
         Ok(dialled)
     }

@@ -4,8 +4,8 @@ use std::net::SocketAddr;
 use std::str::FromStr;
 
 use bytes::Bytes;
-use http::header::{HOST, PROXY_AUTHORIZATION};
-use http::{HeaderMap, Request, StatusCode, Uri};
+use http::header::{HOST, PROXY_AUTHORIZATION, USER_AGENT};
+use http::{HeaderMap, HeaderValue, Request, StatusCode, Uri};
 use http_body_util::Empty;
 use hyper::client::conn::http1;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
@@ -54,12 +54,14 @@ impl ProxyServer {
         &self,
         socket: Socket,
         target: &str,
+        user_agent: Option<&HeaderValue>,
     ) -> Result<Socket> {
         let control = socket.control();
         let mut request = Request::connect(target)
             .header(HOST, target)
             .body(Empty::<Bytes>::new())
             .map_err(|cause| self.broke(cause))?;
+        (request.headers_mut()).extend(user_agent.map(|value| (USER_AGENT, value.clone())));
         request.headers_mut().extend(self.headers.clone());
 
         let handshake = http1::handshake(TokioIo::new(socket)).await;

@@ -2,7 +2,7 @@
 
 use std::any::Any;
 
-use super::{Alpn, TlsOptions};
+use super::{Alpn, TlsInfo, TlsOptions};
 use crate::config::Protocol;
 use crate::error::{Error, ErrorKind, Result};
 use crate::origin::Origin;
@@ -22,6 +22,10 @@ impl TlsConfig {
         Err(Error::new(ErrorKind::Builder, NO_TLS))
     }
 
+    pub(super) fn adjusted(self, _: &TlsOptions) -> Self {
+        self
+    }
+
     pub(in crate::transport) async fn prepare(&self, _: &Origin) -> Result<()> {
         Err(Error::new(ErrorKind::Tls, NO_TLS))
     }
@@ -31,7 +35,7 @@ impl TlsConfig {
         _: Socket,
         _: &Origin,
         _: Protocol,
-    ) -> Result<(Socket, Alpn)> {
+    ) -> Result<(Socket, Alpn, TlsInfo)> {
         Err(Error::new(ErrorKind::Tls, NO_TLS))
     }
 }

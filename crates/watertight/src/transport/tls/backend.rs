@@ -4,16 +4,20 @@ use std::any::Any;
 use std::io;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use rustls::crypto::CryptoProvider;
 use rustls::version::{TLS12, TLS13};
-use rustls::{AlertDescription, CertificateError, ClientConfig, ConfigBuilder, WantsVerifier};
+use rustls::{
+    AlertDescription, CertificateError, ClientConfig, ConfigBuilder, KeyLogFile, ProtocolVersion,
+    WantsVerifier,
+};
 use rustls_pki_types::ServerName;
 use tokio_rustls::TlsConnector;
 use url::Host;
 
 use super::read_ahead::ReadAheadIo;
-use super::trust::{self, Verifier};
-use super::{Alpn, TlsOptions, Version, self_signed};
+use super::trust::{self, SystemTrust, Verifier};
+use super::{Alpn, TlsInfo, TlsOptions, Version, self_signed};
 use crate::config::Protocol;
 use crate::error::{Error, ErrorKind, Result};
 use crate::origin::Origin;
@@ -37,10 +41,11 @@ impl TlsConfig {
             Ok(builder) => Ok(Arc::new(configure(options, builder)?).into()),
             Err(error) => Err(error),
         };
-        Ok(Self {
+        let config = Self {
             connector,
-            needs_system_roots: !options.only_these_roots && !options.accept_invalid_certs,
-        })
+            needs_system_roots: SystemTrust::of(options) == SystemTrust::Roots,
+        };
+        Ok(config.adjusted(options))
     }
 
     pub(super) fn adopt(config: &dyn Any) -> Result<Self> {
@@ -59,6 +64,21 @@ impl TlsConfig {
         })
     }
 
+    /// Applies the options that hold for a preconfigured config too.
+    pub(super) fn adjusted(mut self, options: &TlsOptions) -> Self {
+        if let Ok(connector) = &mut self.connector
+            && (options.omits_sni || options.logs_keys)
+        {
+            let mut config = ClientConfig::clone(connector.config());
+            config.enable_sni &= !options.omits_sni;
+            if options.logs_keys {
+                config.key_log = Arc::new(KeyLogFile::new());
+            }
+            *connector = Arc::new(config).into();
+        }
+        self
+    }
+
     /// Loads what a handshake with `peer` needs, and fails if none could succeed.
     pub(in crate::transport) async fn prepare(&self, peer: &Origin) -> Result<()> {
         self.connector.as_ref().map_err(Error::clone)?;
@@ -75,7 +95,7 @@ impl TlsConfig {
         socket: Socket,
         peer: &Origin,
         protocol: Protocol,
-    ) -> Result<(Socket, Alpn)> {
+    ) -> Result<(Socket, Alpn, TlsInfo)> {
         let connector = self.connector.as_ref().map_err(Error::clone)?;
         let offer = match protocol {
             Protocol::Auto => vec![b"h2".to_vec(), b"http/1.1".to_vec()],
@@ -87,11 +107,21 @@ impl TlsConfig {
             .with_alpn(offer)
             .connect(server_name(peer)?, ReadAheadIo::new(socket));
         let stream = handshake.await.map_err(failed)?;
-        let alpn = match stream.get_ref().1.alpn_protocol() {
+        let session = stream.get_ref().1;
+        let alpn = match session.alpn_protocol() {
             Some(b"h2") => Alpn::Http2,
             _ => Alpn::Http1,
         };
-        Ok((Socket::layered(stream, control), alpn))
+        let leaf = session.peer_certificates().and_then(<[_]>::first);
+        let info = TlsInfo {
+            certificate: leaf.map(|der| Bytes::copy_from_slice(der)),
+            version: match session.protocol_version() {
+                Some(ProtocolVersion::TLSv1_2) => Some(Version::TLS_1_2),
+                Some(ProtocolVersion::TLSv1_3) => Some(Version::TLS_1_3),
+                _ => None,
+            },
+        };
+        Ok((Socket::layered(stream, control), alpn, info))
     }
 }
 
@@ -118,11 +148,7 @@ fn start(options: &TlsOptions) -> Result<TlsBuilder> {
 }
 
 fn configure(options: &TlsOptions, builder: TlsBuilder) -> Result<ClientConfig> {
-    let wrong = |what: &str, cause: rustls::Error| {
-        Error::new(ErrorKind::Builder, format!("{what}: {cause}")).caused_by(cause)
-    };
-    let trust = Verifier::new(options, builder.crypto_provider())
-        .map_err(|cause| wrong("a root certificate is not valid", cause))?;
+    let trust = Verifier::new(options, builder.crypto_provider())?;
     let builder = builder
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(trust));
@@ -130,8 +156,13 @@ fn configure(options: &TlsOptions, builder: TlsBuilder) -> Result<ClientConfig> 
         None => Ok(builder.with_no_client_auth()),
         Some(identity) => builder
             .with_client_auth_cert(identity.chain.clone(), identity.key.clone_key())
-            .map_err(|cause| wrong("the client certificate and key cannot be used", cause)),
+            .map_err(|cause| unusable("the client certificate and key cannot be used", cause)),
     }
+}
+
+/// The error for something that the builder was given, and that rustls rejects.
+pub(super) fn unusable(what: &str, cause: impl std::error::Error + Send + Sync + 'static) -> Error {
+    Error::new(ErrorKind::Builder, format!("{what}: {cause}")).caused_by(cause)
 }
 
 fn server_name(peer: &Origin) -> Result<ServerName<'static>> {
@@ -150,6 +181,9 @@ fn failed(cause: io::Error) -> Error {
         Some(InvalidCertificate(CertificateError::UnknownIssuer)) => trust::unknown_issuer_advice(),
         Some(error) if self_signed::is_refused_as_authority(error) => {
             "; to trust a self-signed certificate, put that very one in `tls.ca_file`"
+        }
+        Some(InvalidCertificate(CertificateError::UnknownRevocationStatus)) => {
+            "; give `tls_crls_only` a list from each authority in the chain"
         }
         Some(InvalidMessage(_)) => "; the port may speak plain http://",
         Some(AlertReceived(AlertDescription::NoApplicationProtocol)) => "; check `protocol`",

@@ -6,7 +6,9 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use super::{Certificate, Identity, TlsConfig, Version, certificates, private_key};
+use super::{
+    Certificate, CertificateRevocationList, Identity, TlsConfig, Version, certificates, private_key,
+};
 use crate::config::{Plan, TlsFiles};
 use crate::error::{Error, ErrorKind, Result};
 
@@ -20,29 +22,52 @@ pub(crate) struct TlsOptions {
     pub(crate) roots: Vec<Certificate>,
     /// Leaves out the system's roots.
     pub(crate) only_these_roots: bool,
+    pub(crate) revocation_lists: Vec<CertificateRevocationList>,
     pub(crate) identity: Option<Identity>,
     pub(crate) accept_invalid_certs: bool,
     pub(crate) accept_invalid_hostnames: bool,
     pub(crate) min_version: Option<Version>,
     pub(crate) max_version: Option<Version>,
+    pub(crate) omits_sni: bool,
+    pub(crate) logs_keys: bool,
     preconfigured: Option<Result<TlsConfig>>,
 }
 
 impl TlsOptions {
-    /// Uses the caller's `rustls::ClientConfig` in place of all other options. Any other type is
-    /// an error when the client is built.
+    /// Uses the caller's `rustls::ClientConfig` in place of the options for roots, identities and
+    /// versions. Any other type is an error when the client is built.
     pub(crate) fn preconfigure(&mut self, config: impl Any) {
         self.preconfigured = Some(TlsConfig::adopt(&config));
     }
 
     pub(in crate::transport) fn check(&self) -> Result<()> {
-        if !self.allows(Version::TLS_1_2) && !self.allows(Version::TLS_1_3) {
-            return Err(Error::new(
-                ErrorKind::Builder,
-                "the minimum and maximum TLS versions allow neither TLS 1.2 nor TLS 1.3",
-            ));
+        let is_preconfigured = self.preconfigured.is_some();
+        let has_replaced_options = self.only_these_roots
+            || !self.roots.is_empty()
+            || self.identity.is_some()
+            || self.min_version.or(self.max_version).is_some();
+        if is_preconfigured && has_replaced_options {
+            tracing::warn!(
+                "a preconfigured rustls config replaces the builder's roots, identity and versions"
+            );
         }
-        Ok(())
+        let mistake = match () {
+            () if !self.allows(Version::TLS_1_2) && !self.allows(Version::TLS_1_3) => {
+                "the minimum and maximum TLS versions allow neither TLS 1.2 nor TLS 1.3"
+            }
+            () if self.revocation_lists.is_empty() => return Ok(()),
+            () if is_preconfigured => {
+                "revocation lists cannot be added to a preconfigured rustls config"
+            }
+            () if self.accept_invalid_certs => {
+                "revocation lists cannot apply while invalid certificates are accepted"
+            }
+            () if !self.only_these_roots => {
+                "revocation lists need `tls_certs_only`, since they cannot cover the system's roots"
+            }
+            () => return Ok(()),
+        };
+        Err(Error::new(ErrorKind::Builder, mistake))
     }
 
     pub(super) fn allows(&self, version: Version) -> bool {
@@ -52,10 +77,10 @@ impl TlsOptions {
 
     fn build(&self, files: &TlsFiles) -> Result<TlsConfig> {
         if *files == TlsFiles::default() {
-            return self
-                .preconfigured
-                .clone()
-                .unwrap_or_else(|| TlsConfig::new(self));
+            return match self.preconfigured.clone() {
+                Some(config) => Ok(config?.adjusted(self)),
+                None => TlsConfig::new(self),
+            };
         }
         if self.preconfigured.is_some() {
             return Err(Error::new(

@@ -1,10 +1,12 @@
-//! Certificates, client identities and TLS versions.
+//! Certificates, revocation lists, client identities and TLS versions.
 
 #[cfg_attr(not(feature = "rustls-no-provider"), path = "absent.rs")]
 mod backend;
 mod configs;
+mod info;
 #[cfg(feature = "rustls-no-provider")]
 mod read_ahead;
+mod revocation;
 #[cfg(feature = "rustls-no-provider")]
 mod self_signed;
 #[cfg(feature = "rustls-no-provider")]
@@ -20,6 +22,8 @@ pub(super) use self::backend::TlsConfig;
 #[cfg(feature = "fleet")]
 pub(crate) use self::configs::read_pem;
 pub(crate) use self::configs::{TlsConfigs, TlsOptions};
+pub use self::info::TlsInfo;
+pub use self::revocation::CertificateRevocationList;
 use crate::error::{Error, ErrorKind, Result};
 
 /// A certificate authority to trust.
@@ -113,11 +117,15 @@ pub(super) enum Alpn {
 }
 
 fn certificates(pem: &[u8]) -> Result<Vec<CertificateDer<'static>>> {
-    let found: std::result::Result<Vec<_>, _> =
-        CertificateDer::pem_slice_iter(without_bom(pem)).collect();
+    sections(pem, "certificate")
+}
+
+/// All the sections of one kind, of which there must be one. `wanted` names that kind.
+fn sections<T: PemObject>(pem: &[u8], wanted: &str) -> Result<Vec<T>> {
+    let found: std::result::Result<Vec<_>, _> = T::pem_slice_iter(without_bom(pem)).collect();
     match found {
-        Ok(found) if found.is_empty() => Err(unreadable("certificate", pem::Error::NoItemsFound)),
-        found => found.map_err(|cause| unreadable("certificate", cause)),
+        Ok(found) if found.is_empty() => Err(unreadable(wanted, pem::Error::NoItemsFound)),
+        found => found.map_err(|cause| unreadable(wanted, cause)),
     }
 }
 

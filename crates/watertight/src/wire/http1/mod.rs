@@ -18,12 +18,12 @@ pub(crate) use self::framing::RequestHead;
 pub use self::framing::Spelling;
 #[cfg(feature = "http2")]
 pub(super) use self::framing::expects_continue;
-use self::framing::{Afterwards, Outbox, RequestEncoder, ResponseDecoder};
+use self::framing::{Afterwards, Outbox, RequestEncoder, ResponseDecoder, Sloppiness, Strictness};
 use self::inbox::Inbox;
 pub(crate) use self::stream::Http1Stream;
 use crate::body::Body;
 use crate::error::{Error, ErrorKind};
-use crate::transport::{Control, Socket};
+use crate::transport::{Control, Http1Options, Socket};
 
 static KEEP_ALIVE: HeaderName = HeaderName::from_static("keep-alive");
 
@@ -41,6 +41,7 @@ pub(crate) struct Http1Connection {
     keep_alive: Option<Duration>,
     /// Whether a request on it may switch protocols.
     upgradable: bool,
+    options: Http1Options,
 }
 
 /// A request whose head is in the outbox, but for the fields that depend on its body.
@@ -53,7 +54,7 @@ pub(crate) struct StartedRequest {
 }
 
 impl Http1Connection {
-    pub(crate) fn new(socket: Socket, upgradable: bool) -> Self {
+    pub(crate) fn new(socket: Socket, upgradable: bool, options: Http1Options) -> Self {
         Self {
             control: socket.control(),
             socket,
@@ -63,19 +64,33 @@ impl Http1Connection {
             is_new: true,
             keep_alive: None,
             upgradable,
+            options,
         }
     }
 
     /// Begins a request, with no I/O. Give the result to [`Http1Connection::send`].
     pub(crate) fn start<'a>(
         &mut self,
-        head: RequestHead<'a, impl Iterator<Item = (&'a HeaderName, &'a HeaderValue)>>,
+        mut head: RequestHead<'a, impl Iterator<Item = (&'a HeaderName, &'a HeaderValue)>>,
     ) -> StartedRequest {
+        let options = &self.options;
+        head.title_case |= options.title_case;
+        let mut decoder = ResponseDecoder::new(head.method);
+        decoder.strictness = Strictness {
+            refuses: Sloppiness {
+                folds: options.refuses_folds,
+                spaces: options.refuses_spaces,
+                invalid_lines: options.refuses_invalid_lines,
+            },
+            most_fields: options.most_fields,
+        };
+        // On a used connection, such bytes would be the rest of the response before.
+        decoder.accepts_http09 = options.accepts_http09 && self.is_new;
         StartedRequest {
             is_too_late: std::mem::replace(&mut self.state, Afterwards::Discard)
                 != Afterwards::Reuse,
             wants_spelling: head.spelling.is_some(),
-            decoder: ResponseDecoder::new(head.method),
+            decoder,
             encoder: RequestEncoder::start(head, &mut self.outbox),
         }
     }

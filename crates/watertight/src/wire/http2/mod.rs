@@ -7,6 +7,7 @@ mod backlog;
 mod body_sender;
 mod replay;
 mod stream;
+mod windows;
 
 use std::borrow::Cow;
 use std::io;
@@ -21,22 +22,12 @@ use http::{Method, Request, request};
 use http_body::Body as _;
 
 pub(crate) use self::stream::Http2Stream;
+use self::windows::{MAX_STREAMS, Windows};
 use super::http1::expects_continue;
 use super::{Fault, FaultKind};
 use crate::body::Body;
 use crate::error::{Error, ErrorKind};
-use crate::transport::Socket;
-
-const STREAM_WINDOW: u32 = 2 * 1024 * 1024;
-
-/// How much of the connection's window is kept clear of unread responses. The largest window would
-/// be simpler, but nginx then wakes us more often, which costs a twentieth more CPU.
-const OPEN_WINDOW: u32 = 8 * 1024 * 1024;
-
-const LARGEST_WINDOW: u32 = i32::MAX as u32;
-
-/// The most streams on a connection: as many as its window can cover.
-const MAX_STREAMS: usize = (LARGEST_WINDOW / STREAM_WINDOW) as usize;
+use crate::transport::{Http2Options, Socket};
 
 /// h2 closes a connection whose waiting frames exceed this, at up to 256 bytes each. Here they wait
 /// only for one turn of the task, but its default is less than a turn's worth of short events.
@@ -51,17 +42,24 @@ pub(crate) struct Http2Connection {
     sender: SendRequest<Bytes>,
     driver: h2::client::Connection<Socket, Bytes>,
     pings: Option<PingPong>,
+    windows: Windows,
+    /// The size that the connection's window has now.
     window: u32,
 }
 
 impl Http2Connection {
-    pub(crate) async fn new(socket: Socket) -> Result<Self, Error> {
-        let (sender, mut driver) = h2::client::Builder::new()
+    pub(crate) async fn new(socket: Socket, options: &Http2Options) -> Result<Self, Error> {
+        let windows = Windows::new(options);
+        let mut builder = h2::client::Builder::new();
+        if let Some(size) = options.largest_frame {
+            builder.max_frame_size(size);
+        }
+        let (sender, mut driver) = builder
             .initial_max_send_streams(LIMIT_UNSTATED)
-            .initial_window_size(STREAM_WINDOW)
-            .initial_connection_window_size(window(0))
+            .initial_window_size(windows.stream)
+            .initial_connection_window_size(windows.connection(0))
             .data_frame_budget(TINY_FRAME_BUDGET)
-            .max_header_list_size(MAX_HEADER_LIST)
+            .max_header_list_size(options.largest_header_list.unwrap_or(MAX_HEADER_LIST))
             // Frames on their way to a stream that we reset and h2 has forgotten count as errors.
             .max_concurrent_reset_streams(MAX_STREAMS)
             .enable_push(false)
@@ -72,7 +70,8 @@ impl Http2Connection {
             sender,
             pings: driver.ping_pong(),
             driver,
-            window: window(0),
+            windows,
+            window: windows.connection(0),
         })
     }
 
@@ -121,7 +120,7 @@ impl Http2Connection {
     /// Sizes the connection's window so that `unread` streams can fill theirs and starve no other.
     /// Wakes the task if the origin must be told.
     pub(crate) fn allow_for(&mut self, unread: usize) {
-        let window = window(unread);
+        let window = self.windows.connection(unread);
         if window != std::mem::replace(&mut self.window, window) {
             self.driver.set_target_window_size(window);
         }
@@ -135,7 +134,7 @@ impl Http2Connection {
     /// How many streams the connection may carry, once the origin has said.
     pub(crate) fn stream_limit(&self) -> Option<usize> {
         let limit = self.driver.max_concurrent_send_streams();
-        (limit != LIMIT_UNSTATED).then(|| limit.min(MAX_STREAMS))
+        (limit != LIMIT_UNSTATED).then(|| limit.min(self.windows.most_streams()))
     }
 
     /// Sends a PING, unless one is still unanswered.
@@ -152,13 +151,6 @@ impl Http2Connection {
         drop(self.sender);
         let _ = self.driver.await;
     }
-}
-
-/// The connection's window while `unread` streams are paused. Streams pause for a moment all the
-/// time, so the first few do not change it.
-fn window(unread: usize) -> u32 {
-    let held = unread.min(MAX_STREAMS) as u32 * STREAM_WINDOW;
-    (OPEN_WINDOW + held).clamp(2 * OPEN_WINDOW, LARGEST_WINDOW)
 }
 
 /// A transport error. If I/O failed, its source is the `io::Error`, which h2's own would hide.

@@ -8,11 +8,14 @@ use http::{HeaderMap, Method, StatusCode, Version};
 use super::chunks::ChunkDecoder;
 use super::head::SectionScanner;
 use super::length::{self, Length};
-use super::{Malformed, ParsedHead, lists};
+use super::{Malformed, ParsedHead, Strictness, lists};
 
 /// Takes one response from the front of a buffer: any interim heads, the final one, and its body.
 /// It never takes a byte past the response's end. After an error it must not be used again.
 pub(crate) struct ResponseDecoder {
+    pub(crate) strictness: Strictness,
+    /// Whether bytes that start with no status line are a body, as in HTTP/0.9.
+    pub(crate) accepts_http09: bool,
     is_head_request: bool,
     is_connect_request: bool,
     scanner: SectionScanner,
@@ -43,6 +46,8 @@ pub(crate) enum Afterwards {
 impl ResponseDecoder {
     pub(crate) fn new(method: &Method) -> Self {
         Self {
+            strictness: Strictness::default(),
+            accepts_http09: false,
             is_head_request: method == Method::HEAD,
             is_connect_request: method == Method::CONNECT,
             scanner: SectionScanner::default(),
@@ -55,20 +60,27 @@ impl ResponseDecoder {
     /// Takes the next head from `input`, or returns `None` if that needs more bytes. Call it again
     /// if the head [is interim](ParsedHead::is_interim).
     pub(crate) fn head(&mut self, input: &mut BytesMut) -> Result<Option<ParsedHead>, Malformed> {
+        if self.accepts_http09 && !may_start_a_head(input) {
+            let mut head = ParsedHead::parse(Bytes::from_static(b"HTTP/1.0 200 OK\r\n\r\n"))?;
+            self.frame(&mut head.parts)?;
+            head.parts.version = Version::HTTP_09;
+            return Ok(Some(head));
+        }
         while let [b'\r' | b'\n', ..] = input[..] {
             input.advance(1);
         }
         if input.is_empty() {
             return Ok(None);
         }
-        let start = input.len().min("HTTP/".len());
-        if !input[..start].eq_ignore_ascii_case(&b"HTTP/"[..start]) {
+        if !may_start_a_head(input) {
             return Err(Malformed::NotHttp);
         }
         let Some(text) = self.scanner.take(input)? else {
             return Ok(None);
         };
         let mut head = ParsedHead::parse(text)?;
+        self.strictness.check(&head)?;
+        self.accepts_http09 = false;
         let is_sound = if head.is_interim() {
             !length::announces_body(&head.parts.headers)
         } else {
@@ -144,6 +156,11 @@ impl ParsedHead {
     pub(crate) fn is_interim(&self) -> bool {
         self.parts.status.is_informational() && self.parts.status != StatusCode::SWITCHING_PROTOCOLS
     }
+}
+
+fn may_start_a_head(input: &[u8]) -> bool {
+    let start = input.len().min("HTTP/".len());
+    input[..start].eq_ignore_ascii_case(&b"HTTP/"[..start])
 }
 
 fn is_persistent(head: &Parts) -> bool {

@@ -13,6 +13,8 @@ pub(crate) struct RequestHead<'a, F> {
     pub(crate) target: [&'a str; 3],
     pub(crate) fields: F,
     pub(crate) spelling: Option<&'a Spelling>,
+    /// Whether each word of a name that `spelling` lacks starts with a capital.
+    pub(crate) title_case: bool,
 }
 
 /// Writes a request to an [`Outbox`]: `start`, `end_head`, and for a body `data` and then `end`.
@@ -47,6 +49,9 @@ impl RequestEncoder {
             closes: false,
             expects_continue: false,
         };
+        if head.title_case {
+            (this.length_name, this.coding_name) = (*b"Content-Length", *b"Transfer-Encoding");
+        }
         let spelled: Vec<_> = head
             .spelling
             .map_or_else(Vec::new, |it| it.names().collect());
@@ -66,7 +71,10 @@ impl RequestEncoder {
         head.fields.for_each(|(name, value)| {
             if this.note(name, value) {
                 let name = name.as_str().as_bytes();
-                put_field(spell(name).unwrap_or(&name), value.as_bytes(), outbox);
+                match spell(name) {
+                    None if head.title_case => put_field(&titled(name), value.as_bytes(), outbox),
+                    spelled => put_field(spelled.unwrap_or(&name), value.as_bytes(), outbox),
+                }
             }
         });
         this
@@ -154,6 +162,14 @@ impl RequestEncoder {
         outbox.put(b"\r\n");
         Ok(())
     }
+}
+
+fn titled(name: &[u8]) -> Vec<u8> {
+    let mut name = name.to_vec();
+    for word in name.split_mut(|&byte| byte == b'-') {
+        word.iter_mut().take(1).for_each(u8::make_ascii_uppercase);
+    }
+    name
 }
 
 fn put_field(name: &[u8], value: &[u8], outbox: &mut Outbox) {

@@ -7,7 +7,7 @@ use http::response::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, Version};
 use httparse::{EMPTY_HEADER, Header, ParserConfig, Status};
 
-use super::{Malformed, Spelling, repair};
+use super::{Malformed, Sloppiness, Spelling, repair};
 
 /// The most bytes in a head, and in trailers.
 const LARGEST_SECTION: usize = 256 * 1024;
@@ -28,6 +28,7 @@ pub(crate) struct ParsedHead {
     text: Bytes,
     /// Whether a line that is no field was left out.
     pub(super) lost_a_line: bool,
+    pub(super) sloppiness: Sloppiness,
 }
 
 impl ParsedHead {
@@ -38,6 +39,7 @@ impl ParsedHead {
                 parts,
                 text,
                 lost_a_line: false,
+                sloppiness: Sloppiness::default(),
             });
         }
         let repaired = repair::head(&text)?;
@@ -47,6 +49,7 @@ impl ParsedHead {
             parts: parse_strictly(&repaired.text, &mut room).ok_or(Malformed::TooLarge)?,
             text: repaired.text,
             lost_a_line: repaired.lost_a_line,
+            sloppiness: repaired.sloppiness,
         })
     }
 

@@ -17,6 +17,10 @@ pub(crate) enum Malformed {
     ConflictingCodings,
     ChunkSize,
     ChunkEnd,
+    RefusedFold,
+    RefusedSpace,
+    RefusedLine,
+    RefusedFieldCount,
 }
 
 impl fmt::Display for Malformed {
@@ -41,6 +45,17 @@ impl fmt::Display for Malformed {
             }
             Self::ChunkSize => "a chunk does not start with its size in hexadecimal",
             Self::ChunkEnd => "a chunk does not end where its size says",
+            Self::RefusedFold => {
+                "a header is folded, and `http1_allow_obsolete_multiline_headers_in_responses` is off"
+            }
+            Self::RefusedSpace => {
+                "a header has a space before its colon, and \
+                 `http1_allow_spaces_after_header_name_in_responses` is off"
+            }
+            Self::RefusedLine => {
+                "a header is not valid, and `http1_ignore_invalid_headers_in_responses` is off"
+            }
+            Self::RefusedFieldCount => "it has more headers than `http1_max_headers`",
         })
     }
 }

@@ -14,6 +14,7 @@ mod malformed;
 mod outbox;
 mod repair;
 mod spelling;
+mod strictness;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod tests;
 
@@ -25,6 +26,7 @@ pub(crate) use self::head::ParsedHead;
 pub(crate) use self::malformed::Malformed;
 pub(crate) use self::outbox::Outbox;
 pub use self::spelling::Spelling;
+pub(crate) use self::strictness::{Sloppiness, Strictness};
 
 /// The items of a comma-separated value, trimmed. Empty ones are included.
 fn items(value: &HeaderValue) -> impl Iterator<Item = &[u8]> {

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use http::HeaderName;
 
-use super::Malformed;
+use super::{Malformed, Sloppiness};
 
 /// A head or trailers with one field on each line, and CRLF after each.
 pub(super) struct Repaired {
@@ -11,6 +11,7 @@ pub(super) struct Repaired {
     pub(super) fields: usize,
     /// Whether a line that is no field was left out.
     pub(super) lost_a_line: bool,
+    pub(super) sloppiness: Sloppiness,
 }
 
 pub(super) fn head(text: &[u8]) -> Result<Repaired, Malformed> {
@@ -61,6 +62,7 @@ fn fields<'t>(
     mut clean: Vec<u8>,
 ) -> Result<Repaired, Malformed> {
     let (mut fields, mut lost_a_line) = (0, false);
+    let mut sloppiness = Sloppiness::default();
     // The name of the field that a folded line would continue.
     let mut open: Option<&[u8]> = None;
     for line in lines {
@@ -72,12 +74,15 @@ fn fields<'t>(
         if !is_sound && states_length(name) || is_folded && open.is_some_and(states_length) {
             return Err(Malformed::ObscuredLength);
         }
+        sloppiness.folds |= is_folded;
+        sloppiness.invalid_lines |= line.iter().any(is_control);
         if is_folded && open.is_some() {
             clean.truncate(clean.trim_ascii_end().len());
             clean.push(b' ');
             end_line(line.trim_ascii(), &mut clean);
             continue;
         }
+        let is_spaced = matches!(name, [.., b' ' | b'\t']);
         let name = if fields == 0 {
             name.trim_ascii()
         } else {
@@ -86,10 +91,12 @@ fn fields<'t>(
         open = (is_token(name) && !value.is_empty()).then_some(name);
         if open.is_some() {
             fields += 1;
+            sloppiness.spaces |= is_spaced;
             clean.extend_from_slice(name);
             end_line(value, &mut clean);
         } else {
             lost_a_line = true;
+            sloppiness.invalid_lines = true;
         }
     }
     clean.extend_from_slice(b"\r\n");
@@ -97,6 +104,7 @@ fn fields<'t>(
         text: clean.into(),
         fields,
         lost_a_line,
+        sloppiness,
     })
 }
 

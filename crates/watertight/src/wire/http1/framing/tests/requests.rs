@@ -23,6 +23,7 @@ fn start(
         target: ["", "", "/"],
         fields: fields.iter(),
         spelling,
+        title_case: false,
     };
     RequestEncoder::start(head, outbox)
 }
