@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use watertight::Client;
 
-use crate::sidecar::{Budget, SidecarSettings};
+use crate::sidecar::{self, Budget, SidecarSettings};
 
 #[derive(clap::Args)]
 pub(crate) struct CheckArgs {
@@ -16,7 +16,10 @@ pub(crate) struct CheckArgs {
 }
 
 pub(crate) fn run(args: &CheckArgs) -> anyhow::Result<ExitCode> {
-    let (config, _) = SidecarSettings::load(Some(&args.file))?;
+    let (config, settings) = SidecarSettings::load(Some(&args.file))?;
+    if settings.token_file().is_some() {
+        sidecar::token(&settings).with_context(|| args.file.display().to_string())?;
+    }
     let limits = config.describe()?;
     // Building a client is what reads the TLS files.
     let total = |config| {

@@ -113,7 +113,8 @@ pub use transport::{NoProxy, Proxy, dns, tls};
 pub use {
     client::WasRetried,
     config::{
-        ByteCount, Checked, ConfiguredOrigin, FromToml, Mistake, Policies, TableReader, not_zero,
+        ByteCount, Checked, ConfiguredOrigin, FromToml, Mistake, Policies, TableReader, Template,
+        not_zero,
     },
     toml::Value as TomlValue,
     wire::http1::Spelling,

@@ -1,5 +1,6 @@
 //! Where a shared sidecar's configuration comes from, and so which processes share it.
 
+use std::collections::BTreeSet;
 use std::env;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Read;
@@ -7,13 +8,13 @@ use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use serde_json::Value;
-use watertight::Config;
+use watertight::{Config, Template};
 
 use crate::sidecar::SidecarSettings;
 
 const LARGEST_JSON_MIB: u64 = 16;
 
-/// The variables that change what a sidecar does. Processes that differ in one cannot share.
+/// The variables that a sidecar reads without being told to.
 const VARIABLES: [&str; 3] = ["SSL_CERT_FILE", "SSL_CERT_DIR", "WATERTIGHT_FLEET_URL"];
 
 #[derive(Hash)]
@@ -75,8 +76,28 @@ impl ConfigSource {
     /// so that processes from before and after an edit keep to one set of limits.
     pub(super) fn key(&self) -> String {
         let mut hasher = DefaultHasher::new();
-        (env!("CARGO_PKG_VERSION"), self, VARIABLES.map(env::var_os)).hash(&mut hasher);
+        (env!("CARGO_PKG_VERSION"), self).hash(&mut hasher);
+        for name in self.variables() {
+            (env::var_os(&name), name).hash(&mut hasher);
+        }
         format!("{:016x}", hasher.finish())
+    }
+
+    /// The variables that a sidecar with this configuration reads. It has its starter's
+    /// environment, so processes that differ in one cannot share.
+    fn variables(&self) -> BTreeSet<String> {
+        let mut names = match self {
+            // A pipe can be read only once.
+            Self::File(file) if !file.is_file() => return VARIABLES.map(String::from).into(),
+            Self::File(file) => Config::variables_of_file(file),
+            Self::Json(json) => (serde_json::from_value(json.clone()).ok())
+                .map_or_else(BTreeSet::new, |table| Template::names_in(&table)),
+        };
+        names.extend(VARIABLES.map(String::from));
+        if let Ok((_, settings)) = self.load() {
+            names.extend(settings.proxy_variables().map(String::from));
+        }
+        names
     }
 }
 
@@ -87,15 +108,20 @@ fn normalize(json: &mut Value) {
     for (key, value) in object {
         match value {
             Value::String(file) if key.ends_with("_file") => {
-                if let Some(absolute) = path::absolute(&*file)
-                    .ok()
-                    .as_deref()
-                    .and_then(Path::to_str)
-                {
-                    *file = absolute.to_owned();
+                if let Some(absolute) = absolute(file) {
+                    *file = absolute;
                 }
             }
             _ => normalize(value),
         }
     }
+}
+
+/// `file` as a path that is the same from any folder, with its variables filled in. `None` leaves
+/// it to the sidecar, which reports a mistake in it, or takes it as off or unset.
+fn absolute(file: &str) -> Option<String> {
+    let filled = Template::fill(file).ok()?;
+    let is_off = filled != file && filled.eq_ignore_ascii_case("false");
+    let absolute = path::absolute(filled).ok().filter(|_| !is_off)?;
+    absolute.to_str().map(Template::escape)
 }

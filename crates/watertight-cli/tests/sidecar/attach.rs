@@ -44,7 +44,17 @@ impl Home {
 
     /// Attaches and takes a lease, or returns the error's message.
     fn attach(&self, arguments: &[&str], input: &str) -> Result<Attached, String> {
+        self.attach_with(&[], arguments, input)
+    }
+
+    fn attach_with(
+        &self,
+        variables: &[(&str, &str)],
+        arguments: &[&str],
+        input: &str,
+    ) -> Result<Attached, String> {
         let mut command = watertight();
+        command.envs(variables.iter().copied());
         command.arg("attach").args(arguments).current_dir(&self.0);
         command.env("WATERTIGHT_RUNTIME_DIR", self.runtime_folder());
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -188,4 +198,61 @@ fn a_folder_that_others_can_write_to_is_refused() {
     fs::set_permissions(home.runtime_folder(), Permissions::from_mode(0o777)).unwrap();
     let said = home.attach(&[], "").unwrap_err();
     assert!(said.contains("nobody else can write to"), "{said}");
+}
+
+#[tokio::test]
+async fn processes_share_a_sidecar_only_if_they_agree_on_the_variables_that_it_reads() {
+    let (home, origin) = (Home::new(), Server::always(Reply::ok("")));
+    home.write(&section(
+        "api",
+        &origin,
+        "connections = ${SLOTS:-2} # ${OTHER}",
+    ));
+    let json = serde_json::json!({"origins": {origin.origin(): {"connections": "${SLOTS:-2}"}}});
+    for (arguments, input) in [
+        (&["--config", "w.toml"][..], String::new()),
+        (&["--json"], json.to_string()),
+    ] {
+        let attach = |variables| home.attach_with(variables, arguments, &input).unwrap();
+        let all = [&[][..], &[("SLOTS", "3")], &[("SLOTS", "5")]].map(attach);
+        for (attached, slots) in all.iter().zip([2, 3, 5]) {
+            assert_eq!(attached.reserved_for(&origin).await, slots);
+        }
+        let same = attach(&[("SLOTS", "3"), ("OTHER", "1"), ("HTTP_PROXY", "a.test:1")]);
+        assert_eq!(same.pid, all[1].pid);
+    }
+
+    home.write(&section("api", &origin, "connections = ${SLOTS}"));
+    let _other = home.attach_with(&[("SLOTS", "3")], &["--config", "w.toml"], "");
+    let said = home.attach_file().unwrap_err();
+    assert!(said.contains("SLOTS is not set"), "{said}");
+}
+
+#[tokio::test]
+async fn processes_that_follow_different_proxy_variables_each_get_their_own_proxy() {
+    let (home, origin) = (Home::new(), Server::always(Reply::ok("direct")));
+    home.write("sidecar.use_proxy_variables = true");
+    let mut held = Vec::new();
+    for name in ["first", "second"] {
+        let proxy = Server::always(Reply::ok(name));
+        let variables = [("HTTP_PROXY", &*proxy.origin())];
+        let attached = home.attach_with(&variables, &["--config", "w.toml"], "");
+        let attached = attached.unwrap();
+        let mut caller = Caller::on_socket(&attached.socket);
+        caller.get(&origin.url("/")).await.assert_ok(name);
+        held.push((attached, proxy));
+    }
+}
+
+#[test]
+fn a_path_in_an_object_may_come_from_a_variable() {
+    let home = Home::new();
+    let token = home.0.path().join("token");
+    fs::write(&token, "secret").unwrap();
+    let json = r#"{"sidecar": {"token_file": "${FILE:-false}"}}"#;
+    let attach = |path| home.attach_with(&[("FILE", path)], &["--json"], json);
+    let by_full_path = attach(token.to_str().unwrap()).unwrap();
+    assert_eq!(attach("token").unwrap().pid, by_full_path.pid);
+    assert_ne!(attach("").unwrap().pid, by_full_path.pid);
+    assert!(attach("missing").unwrap_err().contains("token_file"));
 }

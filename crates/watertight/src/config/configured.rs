@@ -1,6 +1,8 @@
 //! What the sidecar reads back from a configuration. None of it is public API.
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
+use std::path::PathBuf;
 
 use super::quota::Quotas;
 use super::{Checked, Config, KeyType, RouteConfig, wildcard};
@@ -57,11 +59,22 @@ impl Config {
         self.check()?;
         let origins = self.origins.iter().map(|(origin, own)| ConfiguredOrigin {
             origin: origin.clone(),
-            spelling: own.spelling.clone(),
+            spelling: own.key.clone(),
             name: own.config.name.clone(),
             listen: own.config.listen,
         });
         Ok(origins.collect())
+    }
+
+    /// The files that a client reads when it is given this configuration.
+    #[doc(hidden)]
+    pub fn files(&self) -> BTreeSet<PathBuf> {
+        let sections = self.origins.values().map(|own| &own.config);
+        let sections = sections.chain([&self.defaults]);
+        let tls = sections.filter_map(|section| section.tls.as_ref());
+        let keys = tls.flat_map(|tls| [&tls.ca_file, &tls.cert_file, &tls.key_file]);
+        let keys = keys.chain(self.fleet.iter().map(|fleet| &fleet.ca_file));
+        keys.flatten().flatten().cloned().collect()
     }
 
     /// Whether `[defaults]` sets `proxy`, to a URL or to `false`.

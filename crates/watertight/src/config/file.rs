@@ -1,5 +1,6 @@
 //! A configuration from TOML.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{self, Path};
@@ -8,8 +9,10 @@ use toml::Value;
 use toml::de::DeTable;
 
 use super::mistake::{Checked, Mistake};
-use super::{Config, ConfiguredOrigin, FromToml, OriginConfig, TableReader};
+use super::unquoted::quote_variables;
+use super::{Config, ConfiguredOrigin, FromToml, OriginConfig, TableReader, Template, variables};
 use crate::error::{Error, ErrorKind};
+use crate::origin::Origin;
 
 const LARGEST_FILE_MIB: u64 = 16;
 
@@ -19,8 +22,9 @@ type SidecarCheck<S> = fn(&S, &[ConfiguredOrigin]) -> Checked<()>;
 impl Config {
     /// Reads and checks a configuration. An error gives the line, the cause and the fix.
     ///
-    /// TLS files are read when a client is built, and a relative path starts at the working
-    /// directory.
+    /// `${NAME}` and `${NAME:-default}` in a value are filled in from the environment, and `$${`
+    /// stands for `${`. TLS files are read when a client is built, and a relative path starts at the
+    /// working directory.
     pub fn from_toml(text: &str) -> Result<Self, Error> {
         let parsed = parse::<toml::Table>(text, |_, _| Ok(()));
         let (config, _) = parsed.map_err(|message| Error::new(ErrorKind::Config, message))?;
@@ -49,14 +53,35 @@ impl Config {
         table: Value,
         check: SidecarCheck<S>,
     ) -> Result<(Self, S), Error> {
-        let (config, sidecar) = read_config(FromToml::from_toml(table)?)?;
-        check(&sidecar, &config.checked_origins()?)?;
-        Ok((config, sidecar))
+        Ok(read_and_check(&table, check)?)
+    }
+
+    /// The variables that a file names. One that cannot be read or parsed names none.
+    #[doc(hidden)]
+    pub fn variables_of_file(path: &Path) -> BTreeSet<String> {
+        let text = read_text(path).unwrap_or_default();
+        let document = quote_variables(&text).parse().unwrap_or_default();
+        Template::names_in(&Value::Table(document))
+    }
+
+    /// Adds the section that a file has under `key`.
+    fn read_section(&mut self, key: &str, value: Value) -> Checked<()> {
+        let spelling = Template::fill(key)?;
+        // The origin first: if that is wrong, what looks like its keys may be something else.
+        let earlier = spelling.parse::<Origin>().ok();
+        if let Some(section) = earlier.and_then(|origin| self.origins.get(&origin)) {
+            return Err(section.repeated());
+        }
+        self.add_section(key, &spelling, OriginConfig::new())?;
+        self.add_section(key, &spelling, FromToml::from_toml(value)?)
     }
 }
 
-fn load<S: FromToml + Default>(path: &Path, check: SidecarCheck<S>) -> Result<(Config, S), String> {
-    let unreadable = |cause: io::Error| format!("cannot read the file: {cause}");
+fn unreadable(cause: io::Error) -> String {
+    format!("cannot read the file: {cause}")
+}
+
+fn read_text(path: &Path) -> Result<String, String> {
     let largest = LARGEST_FILE_MIB << 20;
     let mut bytes = Vec::new();
     File::open(path)
@@ -65,12 +90,14 @@ fn load<S: FromToml + Default>(path: &Path, check: SidecarCheck<S>) -> Result<(C
     if bytes.len() as u64 > largest {
         return Err(format!("the file is over {LARGEST_FILE_MIB} MiB"));
     }
-    let text = str::from_utf8(&bytes).map_err(|cause| {
-        let line = line_at(&bytes, cause.valid_up_to());
+    String::from_utf8(bytes).map_err(|cause| {
+        let line = line_at(cause.as_bytes(), cause.utf8_error().valid_up_to());
         format!("line {line}: not UTF-8; save the file with that encoding")
-    })?;
+    })
+}
 
-    let (mut config, sidecar) = parse(text, check)?;
+fn load<S: FromToml + Default>(path: &Path, check: SidecarCheck<S>) -> Result<(Config, S), String> {
+    let (mut config, sidecar) = parse(&read_text(path)?, check)?;
     if let Some(folder) = path::absolute(path).map_err(unreadable)?.parent() {
         let sections = config.origins.values_mut().map(|own| &mut own.config);
         let sections = sections.chain([&mut config.defaults]);
@@ -85,6 +112,7 @@ fn load<S: FromToml + Default>(path: &Path, check: SidecarCheck<S>) -> Result<(C
 }
 
 fn parse<S: FromToml + Default>(text: &str, check: SidecarCheck<S>) -> Result<(Config, S), String> {
+    let text = &quote_variables(text);
     let on_line = |offset: Option<usize>, message: String| match offset {
         Some(offset) => format!("line {}: {message}", line_at(text.as_bytes(), offset)),
         None => message,
@@ -96,12 +124,20 @@ fn parse<S: FromToml + Default>(text: &str, check: SidecarCheck<S>) -> Result<(C
         let cause = hint.unwrap_or(cause.message());
         on_line(offset, format!("not valid TOML: {cause}"))
     })?;
-    read_config(document)
+    read_and_check(&Value::Table(document), check)
+        .map_err(|mistake| on_line(locate(text, &mistake), mistake.to_string()))
+}
+
+fn read_and_check<S: FromToml + Default>(
+    document: &Value,
+    check: SidecarCheck<S>,
+) -> Checked<(Config, S)> {
+    read_config(document.clone())
         .and_then(|(config, sidecar)| {
             check(&sidecar, &config.checked_origins()?)?;
             Ok((config, sidecar))
         })
-        .map_err(|mistake| on_line(locate(text, &mistake), mistake.to_string()))
+        .map_err(|mistake| variables::explain(mistake, document))
 }
 
 /// Names a character on the line at `offset` that only looks like TOML's. Text pasted from a page
@@ -133,8 +169,8 @@ fn line_at(text: &[u8], offset: usize) -> usize {
     before.filter(|&&byte| byte == b'\n').count() + 1
 }
 
-fn read_config<S: FromToml + Default>(document: toml::Table) -> Checked<(Config, S)> {
-    TableReader::read(Value::Table(document), |table| {
+fn read_config<S: FromToml + Default>(document: Value) -> Checked<(Config, S)> {
+    TableReader::read(document, |table| {
         let mut config = Config {
             total_connections: table.take("total_connections")?,
             defaults: table.take("defaults")?.unwrap_or_default(),
@@ -142,12 +178,9 @@ fn read_config<S: FromToml + Default>(document: toml::Table) -> Checked<(Config,
             ..Config::default()
         };
         let sidecar = table.take("sidecar")?.unwrap_or_default();
-        for (spelling, value) in table.take::<toml::Table>("origins")?.unwrap_or_default() {
-            // The origin first: if that is wrong, what looks like its keys may be something else.
-            config
-                .add_section(&spelling, OriginConfig::new())
-                .and_then(|()| config.add_section(&spelling, FromToml::from_toml(value)?))
-                .map_err(|mistake| mistake.under(&spelling).under("origins"))?;
+        for (key, value) in table.take::<toml::Table>("origins")?.unwrap_or_default() {
+            let read = config.read_section(&key, value);
+            read.map_err(|mistake| mistake.under(&key).under("origins"))?;
         }
         Ok((config, sidecar))
     })

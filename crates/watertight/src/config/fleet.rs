@@ -159,6 +159,8 @@ impl KeyType for WhenDown {
 pub(crate) struct Secret(pub(crate) String);
 
 impl FromToml for Secret {
+    const IS_SECRET: bool = true;
+
     fn from_toml(value: Value) -> Checked<Self> {
         String::from_toml(value).map(Self)
     }

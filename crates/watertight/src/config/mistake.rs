@@ -14,7 +14,7 @@ pub type Checked<T> = Result<T, Mistake>;
 pub struct Mistake {
     /// The key and the tables around it, outermost first.
     pub(super) path: Vec<String>,
-    message: String,
+    pub(super) message: String,
 }
 
 impl Mistake {

@@ -34,6 +34,8 @@ mod tenants;
 #[cfg(test)]
 mod tests;
 mod tls;
+mod unquoted;
+mod variables;
 mod wildcard;
 
 use std::collections::BTreeMap;
@@ -55,6 +57,7 @@ pub use retry::RetryConfig;
 pub use route::RouteConfig;
 pub use size::ByteCount;
 pub use tenants::TenantsConfig;
+pub use variables::Template;
 pub(crate) use {
     breaker::BreakerSettings,
     fleet::FleetSettings,
@@ -117,6 +120,8 @@ pub struct Config {
 #[derive(Clone, Debug)]
 struct OriginSection {
     /// The origin as the user wrote it, which is its key in the file.
+    key: String,
+    /// `key`, with any variables filled in.
     spelling: String,
     config: OriginConfig,
 }
@@ -171,27 +176,35 @@ impl Config {
     /// an error, since they look like two pools.
     pub fn origin(mut self, origin: impl AsRef<str>, config: OriginConfig) -> Self {
         let spelling = origin.as_ref();
-        if let Err(mistake) = self.add_section(spelling, config) {
+        if let Err(mistake) = self.add_section(spelling, spelling, config) {
             self.mistake
                 .get_or_insert(mistake.under(spelling).under("origins"));
         }
         self
     }
 
-    fn add_section(&mut self, spelling: &str, config: OriginConfig) -> Result<(), Mistake> {
+    fn add_section(&mut self, key: &str, spelling: &str, config: OriginConfig) -> Checked<()> {
         let origin = spelling.parse::<Origin>().map_err(Mistake::new)?;
         wildcard::check(&origin)?;
         let section = self.origins.entry(origin).or_insert_with(|| OriginSection {
+            key: key.to_owned(),
             spelling: spelling.to_owned(),
             config: OriginConfig::new(),
         });
         if section.spelling != spelling {
-            return Err(Mistake::new(format_args!(
-                "this is the same origin as {:?}; merge the two sections",
-                section.spelling
-            )));
+            return Err(section.repeated());
         }
         section.config = config.over(mem::take(&mut section.config));
         Ok(())
+    }
+}
+
+impl OriginSection {
+    /// The mistake of a second section for this origin.
+    fn repeated(&self) -> Mistake {
+        Mistake::new(format_args!(
+            "this is the same origin as {:?}; merge the two sections",
+            self.key
+        ))
     }
 }

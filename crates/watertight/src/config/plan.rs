@@ -167,7 +167,7 @@ impl OriginSection {
 
     /// The mistake of one of this section's keys, seen from the top of the file.
     fn place(&self, mistake: Mistake) -> Mistake {
-        mistake.under(&self.spelling).under("origins")
+        mistake.under(&self.key).under("origins")
     }
 }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 use toml::Value;
 
 use super::mistake::{Checked, Mistake};
-use super::{LONGEST, Protocol, Rate};
+use super::{LONGEST, Protocol, Rate, variables};
 use crate::labels::Priority;
 
 /// A table that is being read. It remembers which keys were asked for: all others are unknown.
@@ -35,8 +35,8 @@ impl TableReader {
     /// Reads the value of `key`, if the table sets it.
     pub fn take<T: FromToml>(&mut self, key: &'static str) -> Checked<Option<T>> {
         self.known.push(key);
-        let value = self.entries.remove(key).map(T::from_toml);
-        value.transpose().map_err(|mistake| mistake.under(key))
+        let value = self.entries.remove(key).map_or(Ok(None), with_variables);
+        value.map_err(|mistake| mistake.under(key))
     }
 
     fn fix(&self, unknown: &str) -> String {
@@ -58,8 +58,35 @@ impl TableReader {
 /// A type that a key of the file can have.
 #[doc(hidden)]
 pub trait FromToml: Sized {
+    /// Whether any text can be the value, so that a variable that holds `false` is that text, and
+    /// does not switch the key off.
+    const IS_SECRET: bool = false;
+
     /// Reads `value`, or says what to write instead.
     fn from_toml(value: Value) -> Checked<Self>;
+}
+
+/// Reads a key's value with its variables filled in. `None` leaves the key unset.
+///
+/// A variable holds text. It counts as a number or a boolean only for a key that takes no such
+/// text, except that `false` switches off a key that allows it.
+pub(super) fn with_variables<T: FromToml>(value: Value) -> Checked<Option<T>> {
+    if !variables::has_any(&value) {
+        return T::from_toml(value).map(Some);
+    }
+    if variables::is_left_out(&value) {
+        return Ok(None);
+    }
+    let text = variables::fill(&value, Value::String)?;
+    let typed = variables::fill(&value, variables::typed)?;
+    let read = if T::IS_SECRET && variables::any_is_set(&value) {
+        T::from_toml(text)
+    } else if typed == Value::Boolean(false) {
+        T::from_toml(typed).or_else(|_| T::from_toml(text))
+    } else {
+        T::from_toml(text).or_else(|_| T::from_toml(typed))
+    };
+    read.map(Some)
 }
 
 /// Reads `true` as a table that sets nothing.
@@ -87,6 +114,8 @@ fn expected<T>(what: &str, found: Option<T>) -> Checked<T> {
 
 /// An optional key, which `false` switches off.
 impl<T: FromToml> FromToml for Option<T> {
+    const IS_SECRET: bool = T::IS_SECRET;
+
     fn from_toml(value: Value) -> Checked<Self> {
         match value {
             Value::Boolean(false) => Ok(None),
@@ -101,6 +130,19 @@ impl<T: FromToml> FromToml for Vec<T> {
             Value::Array(items) => items.into_iter().map(T::from_toml).collect(),
             _ => expected("a list in square brackets", None),
         }
+    }
+}
+
+impl FromToml for PathBuf {
+    fn from_toml(value: Value) -> Checked<Self> {
+        let path = value.as_str().filter(|path| !path.is_empty());
+        let path = expected("a path in quotes", path)?;
+        // The error of a file that cannot be read shows its path, which here would be a private key.
+        let is_content = path.contains('\n') || path.contains("-----BEGIN");
+        expected(
+            "a file's path, not its content",
+            (!is_content).then(|| path.into()),
+        )
     }
 }
 
@@ -122,8 +164,6 @@ expect_values! {
     f64: "a number such as 0.2, without quotes",
         |value| value.as_float().or(value.as_integer().map(|number| number as f64));
     String: "text in quotes", |value| value.as_str().map(str::to_owned);
-    PathBuf: "a path in quotes",
-        |value| value.as_str().filter(|path| !path.is_empty()).map(Self::from);
     Duration: r#"a duration with its unit, in quotes, such as "250ms", "30s" or "5m""#,
         |value| parse_duration(value.as_str()?);
     SocketAddr: r#"an IP address and a port, such as "127.0.0.1:7490" or "localhost:7490""#,

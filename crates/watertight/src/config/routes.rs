@@ -10,7 +10,8 @@ use super::key_type::{at_key, merge};
 use super::limits::plain_name;
 use super::mistake::{Checked, Mistake, require};
 use super::pattern::{Pattern, segments};
-use super::{FromToml, KeyType, RetryConfig, RouteConfig, RouteSettings, Settings};
+use super::reader::with_variables;
+use super::{FromToml, KeyType, RetryConfig, RouteConfig, RouteSettings, Settings, variables};
 
 const MOST_ROUTES: usize = 64;
 
@@ -78,12 +79,14 @@ impl FromToml for RouteTable {
             return Err(Mistake::new(unnamed));
         };
         let read = |(name, value): (String, Value)| {
-            require(value.is_table() || value.is_bool(), unnamed)
-                .and_then(|()| FromToml::from_toml(value))
+            let is_route = value.is_table() || value.is_bool() || variables::has_any(&value);
+            require(is_route, unnamed)
+                .and_then(|()| with_variables(value))
                 .map_err(|mistake| mistake.under(&name))
-                .map(|route| (name, route))
+                .map(|route| route.map(|route| (name, route)))
+                .transpose()
         };
-        let routes: Checked<_> = table.into_iter().map(read).collect();
+        let routes: Checked<_> = table.into_iter().filter_map(read).collect();
         routes.map(Self)
     }
 }

@@ -12,9 +12,10 @@ use super::keys::keys;
 use super::level::{burst_needs_rate, limits_of, value_or_off};
 use super::mistake::{Checked, Mistake, require};
 use super::quota::Quotas;
+use super::reader::with_variables;
 use super::{
     BreakerConfig, FleetLimitsConfig, FollowLimitsConfig, FromToml, KeyType, LevelLimits, Quota,
-    Rate,
+    Rate, Template,
 };
 use crate::labels::TenantId;
 
@@ -138,9 +139,14 @@ pub(crate) struct Weights(BTreeMap<String, u32>);
 
 impl FromToml for Weights {
     fn from_toml(value: Value) -> Checked<Self> {
-        let entries = toml::Table::from_toml(value)?.into_iter();
-        let read = |(name, weight)| Ok((name, u32::from_toml(weight)?));
-        entries.map(read).collect::<Checked<_>>().map(Self)
+        let mut weights = BTreeMap::new();
+        for (name, weight) in toml::Table::from_toml(value)? {
+            if let Some(weight) = with_variables(weight)? {
+                let earlier = weights.insert(Template::fill(&name)?, weight);
+                require(earlier.is_none(), "two of its names stand for one tenant")?;
+            }
+        }
+        Ok(Self(weights))
     }
 }
 

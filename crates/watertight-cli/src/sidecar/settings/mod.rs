@@ -6,7 +6,7 @@ mod tests;
 
 use std::collections::HashMap;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use watertight::{
@@ -53,6 +53,8 @@ sidecar_keys! {
     admin: Option<SocketAddr> = None, address;
     /// The secret that callers must send over TCP.
     token: Option<String> = None, off_or_token;
+    /// The file that holds that secret.
+    token_file: Option<PathBuf> = None, Ok;
     /// Whether origins without a section are refused.
     configured_origins_only: bool = false, Ok;
     /// Whether origins are reached through the proxies that the sidecar's own environment names.
@@ -79,15 +81,23 @@ impl SidecarSettings {
     /// Reads and checks a whole file: the limits of the pools, and the `[sidecar]` table. With no
     /// file, both have their defaults.
     pub(crate) fn load(file: Option<&Path>) -> watertight::Result<(Config, Self)> {
-        match file {
-            Some(file) => Config::from_file_with_sidecar(file, Self::check_addresses),
-            None => Ok(Default::default()),
+        let Some(file) = file else {
+            return Ok(Default::default());
+        };
+        let (config, mut settings) = Config::from_file_with_sidecar(file, Self::check)?;
+        if let (Some(path), Some(folder)) = (&mut settings.token_file, file.parent()) {
+            *path = folder.join(&*path);
         }
+        Ok((config, settings))
     }
 
     /// Reads and checks a configuration that is already parsed, as [`Self::load`] does a file.
     pub(crate) fn from_table(table: TomlValue) -> watertight::Result<(Config, Self)> {
-        Config::from_table_with_sidecar(table, Self::check_addresses)
+        Config::from_table_with_sidecar(table, Self::check)
+    }
+
+    pub(crate) fn token_file(&self) -> Option<&Path> {
+        self.token_file.as_deref()
     }
 
     pub(super) fn listen_or_default(&self) -> SocketAddr {
@@ -96,6 +106,14 @@ impl SidecarSettings {
 
     pub(super) fn admin_or_default(&self) -> SocketAddr {
         self.admin.unwrap_or((Ipv4Addr::LOCALHOST, 7481).into())
+    }
+
+    fn check(&self, origins: &[ConfiguredOrigin]) -> Checked<()> {
+        if self.token.is_some() && self.token_file.is_some() {
+            let mistake = Mistake::new("`token` is set too; keep one of them");
+            return Err(mistake.under("token_file").under("sidecar"));
+        }
+        self.check_addresses(origins)
     }
 
     /// Refuses an address that the file sets twice.
@@ -132,6 +150,17 @@ impl FromToml for LogFormat {
     }
 }
 
+/// The value of `token`, before it is checked.
+struct WrittenToken(String);
+
+impl FromToml for WrittenToken {
+    const IS_SECRET: bool = true;
+
+    fn from_toml(value: TomlValue) -> Checked<Self> {
+        String::from_toml(value).map(Self)
+    }
+}
+
 /// Reads and checks `key`, if the table sets it.
 fn take<Written: FromToml, Field>(
     table: &mut TableReader,
@@ -147,8 +176,8 @@ fn address(address: SocketAddr) -> Checked<Option<SocketAddr>> {
     Ok(Some(address))
 }
 
-fn off_or_token(token: Option<String>) -> Checked<Option<String>> {
-    let checked = token.map(token::well_formed).transpose();
+fn off_or_token(token: Option<WrittenToken>) -> Checked<Option<String>> {
+    let checked = token.map(|it| token::well_formed(it.0)).transpose();
     checked.map_err(Mistake::new)
 }
 

@@ -18,6 +18,12 @@ const NAMES: [&str; 6] = [
 ];
 
 impl SidecarSettings {
+    /// The variables that say which proxies the sidecar uses, if it follows them.
+    pub(crate) fn proxy_variables(&self) -> impl Iterator<Item = &'static str> {
+        let names = NAMES.into_iter().chain(["NO_PROXY", "no_proxy"]);
+        names.filter(|_| self.use_proxy_variables)
+    }
+
     /// Names the proxy variables that are set and have no effect, unless `[defaults]` says how to
     /// reach origins. It shows no value, since one may hold a password.
     pub(crate) fn warn_of_ignored_proxy(&self, config: &Config) {
