@@ -9,6 +9,7 @@ mod run;
 mod serve;
 mod sidecar;
 mod stats;
+mod watch;
 
 use std::io;
 use std::process::ExitCode;

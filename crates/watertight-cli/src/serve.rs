@@ -13,12 +13,16 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use watertight::Config;
 
 use crate::sidecar::{self, Sidecar, SidecarSettings, StartOptions, notice};
+use crate::watch::{Change, FilesVersion, Watch};
 
 #[derive(clap::Args)]
 pub(crate) struct ServeArgs {
     /// The TOML file, which SIGHUP reloads
     #[arg(long, short, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Reload when the TOML file changes, or a file that it names
+    #[arg(long, requires = "config")]
+    watch: bool,
     /// Where to take traffic; port 0 is any free port [default: 127.0.0.1:7480]
     #[arg(long, value_name = "ADDR", value_parser = crate::address::parse)]
     listen: Option<SocketAddr>,
@@ -31,9 +35,11 @@ pub(crate) struct ServeArgs {
 }
 
 pub(crate) fn run(args: &ServeArgs) -> anyhow::Result<ExitCode> {
+    let watched = args.config.as_deref().filter(|_| args.watch);
+    let watch = watched.map(Watch::start).transpose()?;
     let (config, settings) = SidecarSettings::load(args.config.as_deref())?;
     let runtime = sidecar::runtime(&settings)?;
-    let outcome = runtime.block_on(serve(args, config, settings));
+    let outcome = runtime.block_on(serve(args, config, settings, watch));
     // A DNS lookup cannot be cancelled, and is not worth waiting for.
     runtime.shutdown_background();
     outcome
@@ -43,6 +49,7 @@ async fn serve(
     args: &ServeArgs,
     config: Config,
     settings: SidecarSettings,
+    watch: Option<Watch>,
 ) -> anyhow::Result<ExitCode> {
     let mut signals = Signals::new()?;
     let options = StartOptions {
@@ -60,7 +67,7 @@ async fn serve(
         ));
     }
     let file = args.config.as_deref();
-    signals.reload_until_stopped(&sidecar, file).await;
+    signals.reload_until_stopped(&sidecar, file, watch).await;
     Ok(signals.drain(&mut sidecar).await)
 }
 
@@ -80,12 +87,22 @@ impl Signals {
         })
     }
 
-    pub(crate) async fn reload_until_stopped(&mut self, sidecar: &Sidecar, file: Option<&Path>) {
+    pub(crate) async fn reload_until_stopped(
+        &mut self,
+        sidecar: &Sidecar,
+        file: Option<&Path>,
+        mut watch: Option<Watch>,
+    ) {
         loop {
-            tokio::select! {
+            let change: Option<Change> = tokio::select! {
                 _ = self.terminate.recv() => return,
                 _ = self.interrupt.recv() => return,
-                _ = self.hang_up.recv() => drop(reload(sidecar, file)),
+                _ = self.hang_up.recv() => None,
+                Some(change) = async { watch.as_mut()?.next().await } => Some(change),
+            };
+            let reloaded = reload(sidecar, file, change.as_ref().map(|it| &it.version));
+            if let Some(watch) = &mut watch {
+                watch.reloaded(change.as_ref().filter(|_| reloaded.is_ok()));
             }
         }
     }
@@ -109,9 +126,14 @@ impl Signals {
     }
 }
 
-/// Applies `file` anew, and says in the log how that went.
-pub(crate) fn reload(sidecar: &Sidecar, file: Option<&Path>) -> anyhow::Result<()> {
-    let reloaded = apply(sidecar, file);
+/// Applies `file` anew, and says in the log how that went. With `whole`, the files must still be
+/// as they were then.
+pub(crate) fn reload(
+    sidecar: &Sidecar,
+    file: Option<&Path>,
+    whole: Option<&FilesVersion>,
+) -> anyhow::Result<()> {
+    let reloaded = apply(sidecar, file, whole);
     match &reloaded {
         Ok(()) => notice("reloaded the configuration"),
         Err(error) => notice(format_args!("kept the old configuration: {error:#}")),
@@ -119,10 +141,19 @@ pub(crate) fn reload(sidecar: &Sidecar, file: Option<&Path>) -> anyhow::Result<(
     reloaded
 }
 
-fn apply(sidecar: &Sidecar, file: Option<&Path>) -> anyhow::Result<()> {
+fn apply(
+    sidecar: &Sidecar,
+    file: Option<&Path>,
+    whole: Option<&FilesVersion>,
+) -> anyhow::Result<()> {
     let file = file.context("there is no file to reload; start with --config FILE")?;
     let version_read = version(file);
     let (config, settings) = SidecarSettings::load(Some(file))?;
+    ensure!(
+        whole.is_none_or(FilesVersion::is_current),
+        "{}: a file changed while it was read, and will be read again",
+        file.display()
+    );
     // A rewrite empties the file first. Whether that is what was read takes a second look.
     if config.origins()?.is_empty() {
         let name = file.display();

@@ -68,7 +68,7 @@ impl Daemon {
             if now == *content.borrow() {
                 return report_line(Ok(()));
             }
-            let reloaded = serve::reload(&self.sidecar, file);
+            let reloaded = serve::reload(&self.sidecar, file, None);
             if reloaded.is_ok() {
                 content.replace(now);
             }
@@ -76,7 +76,7 @@ impl Daemon {
         };
         tokio::select! {
             () = leases::grant(&self.leases.listener, &self.sidecar, refresh) => {}
-            () = self.signals.reload_until_stopped(&self.sidecar, file) => {}
+            () = self.signals.reload_until_stopped(&self.sidecar, file, None) => {}
         }
 
         // The paths are given up before the drain, so that a successor need not wait for it.

@@ -29,3 +29,4 @@ mod unix_socket;
 mod upstream_proxy;
 mod variables;
 mod walls;
+mod watch;
