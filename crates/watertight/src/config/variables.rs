@@ -68,7 +68,7 @@ impl<'a> Template<'a> {
     fn read(rest: &mut &'a str, depth: usize) -> Option<Self> {
         let mut pieces = Vec::new();
         let is_special = |c| c == '$' || (c == '}' && depth > 0);
-        while !rest.is_empty() && !(depth > 0 && rest.starts_with('}')) {
+        while rest.starts_with(|c| c != '}' || depth == 0) {
             pieces.push(if skip(rest, "$${") {
                 Piece::Text(OPENING)
             } else if skip(rest, OPENING) {
