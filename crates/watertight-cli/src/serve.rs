@@ -121,6 +121,7 @@ impl Signals {
             _ = self.terminate.recv() => {}
             _ = self.interrupt.recv() => {}
         }
+        sidecar.cut_off().await;
         notice("stopped before the drain was over");
         ExitCode::FAILURE
     }
@@ -134,6 +135,7 @@ pub(crate) fn reload(
     whole: Option<&FilesVersion>,
 ) -> anyhow::Result<()> {
     let reloaded = apply(sidecar, file, whole);
+    sidecar.status().reloaded(reloaded.as_ref().err());
     match &reloaded {
         Ok(()) => notice("reloaded the configuration"),
         Err(error) => notice(format_args!("kept the old configuration: {error:#}")),

@@ -7,7 +7,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
+use watertight::stats::HealthStats;
 use watertight::{Client, Origin, Stats};
+
+use crate::admin::StatsReport;
 
 /// How many rows `--watch` shows, so that the table fits a terminal of 24 lines.
 const WATCHED_ORIGINS: usize = 20;
@@ -36,10 +39,12 @@ pub(crate) async fn run(args: &StatsArgs) -> Result<ExitCode> {
     let mut stats = Ok(fetch(&client, &args.admin).await?);
     loop {
         let written = match stats {
-            Ok(stats) if redraw => screen(&busiest(stats)),
+            Ok(stats) if redraw => screen(&(troubles(&stats) + &busiest(stats.pools))),
             Ok(stats) if args.json => writeln!(io::stdout(), "{}", serde_json::to_string(&stats)?),
-            Ok(stats) if args.watch => writeln!(io::stdout(), "{stats}\n"),
-            Ok(stats) => writeln!(io::stdout(), "{stats}"),
+            Ok(stats) if args.watch => {
+                writeln!(io::stdout(), "{}{}\n", troubles(&stats), stats.pools)
+            }
+            Ok(stats) => writeln!(io::stdout(), "{}{}", troubles(&stats), stats.pools),
             // A watch outlives a restart of the sidecar.
             Err(error) if redraw => screen(&format!("{error:#}")),
             Err(error) => writeln!(io::stderr(), "watertight: {error:#}"),
@@ -64,7 +69,7 @@ fn admin_origin(text: &str) -> watertight::Result<Origin> {
     }
 }
 
-async fn fetch(client: &Client, admin: &Origin) -> Result<Stats> {
+async fn fetch(client: &Client, admin: &Origin) -> Result<StatsReport> {
     let response = client.get(format!("{admin}/stats")).send().await.with_context(|| {
         format!("no sidecar answers at {admin}; start one with `watertight serve`, or give its admin address with --admin")
     })?;
@@ -76,33 +81,54 @@ async fn fetch(client: &Client, admin: &Origin) -> Result<Stats> {
     // `Stats` has a default for every field, so any JSON object would pass for one.
     let json = serde_json::from_slice::<serde_json::Value>(&response.bytes().await?).ok();
     json.filter(|json| json["origins"].is_object())
-        .and_then(|json| Stats::deserialize(json).ok())
+        .and_then(|json| StatsReport::deserialize(json).ok())
         .with_context(|| format!("{admin}/stats did not answer with Watertight's stats"))
 }
 
-/// The table of the origins with the most requests in hand. Any rows that they leave go to the
-/// routes and tenants of the busiest.
+/// A line for each trouble of the sidecar's own.
+fn troubles(stats: &StatsReport) -> String {
+    let reasons = stats.sidecar.troubles.iter().map(|it| &it.reason);
+    reasons
+        .map(|it| it.replace(char::is_control, " ") + "\n")
+        .collect()
+}
+
+/// The table of the origins in trouble, and then of those with the most requests in hand. Any rows
+/// that they leave go to the routes and tenants of the first.
 fn busiest(mut stats: Stats) -> String {
     let all = stats.origins.len();
     let mut origins = Vec::from_iter(stats.origins);
-    origins.sort_by_key(|(_, origin)| Reverse((origin.size, origin.counters.requests)));
-    origins.truncate(WATCHED_ORIGINS);
-    let mut room = WATCHED_ORIGINS - origins.len();
+    origins.sort_by_key(|(_, it)| Reverse((urgency(&it.health), it.size, it.counters.requests)));
+    let mut room = WATCHED_ORIGINS;
+    origins.retain(|(_, origin)| take_lines(&mut room, &origin.health));
+    let shown = origins.len();
     for (_, origin) in &mut origins {
         let mut routes = Vec::from_iter(std::mem::take(&mut origin.routes));
-        routes.sort_by_key(|(_, route)| Reverse(route.running.saturating_add(route.queued)));
-        origin.routes = routes.into_iter().take(room).collect();
-        room -= origin.routes.len();
+        routes.sort_by_key(|(_, it)| {
+            Reverse((urgency(&it.health), it.running.saturating_add(it.queued)))
+        });
+        routes.retain(|(_, route)| take_lines(&mut room, &route.health));
+        origin.routes = routes.into_iter().collect();
         origin.tenants.busiest.truncate(room);
         room -= origin.tenants.busiest.len();
     }
     stats.origins = origins.into_iter().collect();
-    if all <= WATCHED_ORIGINS {
+    if all == shown {
         return stats.to_string();
     }
     format!(
-        "{stats}\nthe busiest {WATCHED_ORIGINS} of {all} origins; without --watch, all are shown"
+        "{stats}\nthe worst and busiest {shown} of {all} origins; without --watch, all are shown"
     )
+}
+
+fn urgency(health: &HealthStats) -> Option<usize> {
+    (health.state.is_trouble()).then(|| health.state.severity())
+}
+
+/// Takes a level's lines from `room`, if they fit: its row, and one below the table for any trouble.
+fn take_lines(room: &mut usize, health: &HealthStats) -> bool {
+    let left = room.checked_sub(1 + usize::from(health.state.is_trouble()));
+    left.map(|left| *room = left).is_some()
 }
 
 /// Writes over the last screen rather than clearing it first, which would flicker.

@@ -50,6 +50,10 @@ macro_rules! error_kinds {
         }
 
         impl ErrorKind {
+            /// Every kind.
+            #[doc(hidden)]
+            pub const ALL: &[Self] = &[$(Self::$kind,)+];
+
             /// The name used in stats, metrics and the sidecar's answers, such as `queue_full`.
             pub fn as_str(self) -> &'static str {
                 match self { $(Self::$kind => $name,)+ }

@@ -11,6 +11,7 @@ use http::Extensions;
 use siphasher::sip::SipHasher24;
 use siphasher::sip128;
 
+use crate::call_notes::CallNotes;
 use crate::config::FromToml;
 use crate::error::Error;
 
@@ -178,6 +179,8 @@ pub(crate) struct Labels {
     pub(crate) tenant: Option<Tenant>,
     pub(crate) priority: Option<Priority>,
     pub(crate) cost: Option<u64>,
+    /// Where to note the attempts, for a caller that logs them.
+    pub(crate) notes: Option<CallNotes>,
 }
 
 impl Labels {
@@ -190,9 +193,10 @@ impl Labels {
             tenant: extensions.get().cloned(),
             priority: extensions.get().copied(),
             cost: extensions.get().map(|&Cost(cost)| cost),
+            notes: extensions.get().cloned(),
         };
         let any = labels.tenant.is_some() || labels.priority.is_some() || labels.cost.is_some();
-        any.then(|| Box::new(labels))
+        (any || labels.notes.is_some()).then(|| Box::new(labels))
     }
 
     pub(crate) fn add_to(self, extensions: &mut Extensions) {

@@ -70,9 +70,11 @@ mod announcement;
 #[cfg(feature = "blocking")]
 pub mod blocking;
 mod body;
+mod call_notes;
 mod client;
 mod config;
 mod error;
+mod finding;
 #[cfg(feature = "fleet")]
 mod fleet;
 mod labels;
@@ -111,6 +113,7 @@ pub use transport::{NoProxy, Proxy, dns, tls};
 // For watertight-cli alone, which depends on this exact version. They may change in any release.
 #[doc(hidden)]
 pub use {
+    call_notes::CallNotes,
     client::WasRetried,
     config::{
         ByteCount, Checked, ConfiguredOrigin, FromToml, Mistake, Policies, TableReader, Template,

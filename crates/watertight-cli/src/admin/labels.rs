@@ -1,6 +1,6 @@
 //! Decides which origins get an `origin` label of their own.
 //!
-//! Callers choose origins, and each label costs Prometheus some seventy series for as long as it
+//! Callers choose origins, and each label costs Prometheus some hundred and thirty series for as long as it
 //! keeps them. So a label is never taken back and given to another origin.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -50,6 +50,7 @@ impl OriginLabels {
 
         if self.granted.len() == UNCONFIGURED {
             let mut other = self.departed.clone();
+            other.add_counts(&OriginStats::default());
             self.others.values().for_each(|stats| other.add(stats));
             groups.push(("other".to_owned(), other));
         }

@@ -11,11 +11,14 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::registry::Registry;
 use watertight::stats::{
-    BreakerState, FleetShare, FleetStats, Followed, Histogram, OriginStats, RouteStats, TotalStats,
-    Verdicts,
+    BreakerState, Counters, FleetShare, FleetStats, Followed, Histogram, OriginStats, RouteStats,
+    TotalStats,
 };
 
-use super::{fleet_metrics, followed_metrics, optional_gauges, route_metrics};
+use super::counts::{self, Counts};
+use super::{
+    SidecarStats, fleet_metrics, followed_metrics, optional_gauges, route_metrics, sidecar_metrics,
+};
 
 pub(super) use prometheus_text::CONTENT_TYPE;
 
@@ -23,12 +26,14 @@ pub(super) use prometheus_text::CONTENT_TYPE;
 pub(super) fn encode(
     total: TotalStats,
     fleet: Option<FleetStats>,
+    sidecar: SidecarStats,
     origins: Vec<(String, Series)>,
 ) -> Result<String, fmt::Error> {
     let mut registry = Registry::with_prefix("watertight");
     registry.register_collector(Box::new(Scrape {
         total,
         fleet,
+        sidecar,
         origins,
     }));
     let mut text = String::new();
@@ -41,7 +46,8 @@ pub(super) type Metric<Read> = (&'static str, &'static str, Read);
 type Figure<T> = Metric<fn(&OriginStats) -> T>;
 type BorrowedMetric<T> = Metric<fn(&OriginStats) -> &T>;
 pub(super) type LabelSet<'a> = Vec<(&'static str, &'a str)>;
-type ByKind = Metric<fn(&OriginStats) -> Vec<(&str, u64)>>;
+/// A counter, with the name of its further label.
+pub(super) type ByKind = Metric<(&'static str, fn(&Counters) -> Counts)>;
 type Total = Metric<fn(&TotalStats) -> usize>;
 
 #[rustfmt::skip]
@@ -91,32 +97,17 @@ const COUNTERS: &[Figure<u64>] = &[
 
 #[rustfmt::skip]
 const COUNTERS_BY_KIND: &[ByKind] = &[
-    ("failures", "Requests that failed.", |o| kinds(&o.counters.failures)),
-    ("refusals", "Requests that Watertight's own limits turned away.", |o| kinds(&o.counters.refusals)),
-    ("verdicts", "How attempts went, as the breaker sees them.", |o| verdicts(o.counters.verdicts)),
+    ("failures", "Requests that failed.", ("kind", counts::failures)),
+    ("refusals", "Requests that Watertight's own limits turned away.", ("kind", counts::refusals)),
+    ("verdicts", "How attempts went, as the breaker sees them.", ("kind", counts::verdicts)),
+    ("answers", "Response heads, by the class of their status.", ("class", counts::answers)),
 ];
-
-fn kinds(counts: &BTreeMap<String, u64>) -> Vec<(&str, u64)> {
-    counts
-        .iter()
-        .map(|(kind, &count)| (&**kind, count))
-        .collect()
-}
-
-fn verdicts(counts: Verdicts) -> Vec<(&'static str, u64)> {
-    vec![
-        ("succeeded", counts.succeeded),
-        ("failed", counts.failed),
-        ("slow_down", counts.slow_down),
-        ("gave_up", counts.gave_up),
-        ("ours", counts.ours),
-    ]
-}
 
 #[rustfmt::skip]
 const HISTOGRAMS: &[BorrowedMetric<Histogram>] = &[
     ("queue_wait_seconds", "From a request's arrival until it has a slot.", |o| &o.queue_wait),
     ("latency_seconds", "From sending a request until its response head.", |o| &o.latency),
+    ("duration_seconds", "From sending a request until the end of its response.", |o| &o.duration),
 ];
 
 /// The values of one origin, or the sum of several, in the order of this file's metric tables.
@@ -132,7 +123,9 @@ pub(super) struct Series {
     oldest_running: f64,
     gauges: [usize; GAUGES.len()],
     counters: [u64; COUNTERS.len()],
-    by_kind: [BTreeMap<String, u64>; COUNTERS_BY_KIND.len()],
+    by_kind: [BTreeMap<&'static str, u64>; COUNTERS_BY_KIND.len()],
+    /// How many of the origins are in each state.
+    health: BTreeMap<&'static str, u64>,
     histograms: [Distribution; HISTOGRAMS.len()],
 }
 
@@ -156,6 +149,9 @@ impl Series {
             // Limits come from the configuration, and may be huge. Gauges are signed.
             *sum = sum.saturating_add(read(stats)).min(isize::MAX as usize);
         }
+        for (state, count) in counts::health(stats.health.state) {
+            *self.health.entry(state).or_default() += count;
+        }
         self.add_counts(stats);
     }
 
@@ -164,9 +160,9 @@ impl Series {
         for (sum, (.., read)) in self.counters.iter_mut().zip(COUNTERS) {
             *sum += read(stats);
         }
-        for (sums, (.., read)) in self.by_kind.iter_mut().zip(COUNTERS_BY_KIND) {
-            for (kind, count) in read(stats) {
-                *sums.entry(kind.to_owned()).or_default() += count;
+        for (sums, (.., (_, read))) in self.by_kind.iter_mut().zip(COUNTERS_BY_KIND) {
+            for (kind, count) in read(&stats.counters) {
+                *sums.entry(kind).or_default() += count;
             }
         }
         for (sum, (.., read)) in self.histograms.iter_mut().zip(HISTOGRAMS) {
@@ -212,6 +208,7 @@ impl Distribution {
 struct Scrape {
     total: TotalStats,
     fleet: Option<FleetStats>,
+    sidecar: SidecarStats,
     origins: Vec<(String, Series)>,
 }
 
@@ -255,6 +252,15 @@ impl Collector for Scrape {
                 .encode_gauge(&series.oldest_running)?;
         }
 
+        let help = "1 for the state that the origin is in.";
+        let mut metric = encoder.encode_descriptor("health", help, None, MetricType::Gauge)?;
+        for (labels, series) in &origins {
+            for (&state, count) in &series.health {
+                let labels = (labels.as_slice(), [("state", state)]);
+                metric.encode_family(&labels)?.encode_gauge(count)?;
+            }
+        }
+
         for (index, (name, help, _)) in COUNTERS.iter().enumerate() {
             let mut metric = encoder.encode_descriptor(name, help, None, MetricType::Counter)?;
             for (labels, series) in &origins {
@@ -262,11 +268,11 @@ impl Collector for Scrape {
             }
         }
 
-        for (index, (name, help, _)) in COUNTERS_BY_KIND.iter().enumerate() {
+        for (index, (name, help, (label, _))) in COUNTERS_BY_KIND.iter().enumerate() {
             let mut metric = encoder.encode_descriptor(name, help, None, MetricType::Counter)?;
             for (labels, series) in &origins {
-                for (kind, &count) in &series.by_kind[index] {
-                    let labels = (labels.as_slice(), [("kind", kind.as_str())]);
+                for (&kind, &count) in &series.by_kind[index] {
+                    let labels = (labels.as_slice(), [(*label, kind)]);
                     ConstCounter::new(count).encode(metric.encode_family(&labels)?)?;
                 }
             }
@@ -296,6 +302,7 @@ impl Collector for Scrape {
         if let Some(fleet) = &self.fleet {
             fleet_metrics::encode(&mut encoder, fleet)?;
         }
+        sidecar_metrics::encode(&mut encoder, &self.sidecar)?;
         route_metrics::encode(&mut encoder, &routes)
     }
 }

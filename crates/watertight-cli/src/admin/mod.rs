@@ -1,11 +1,17 @@
-//! The admin pages: stats, metrics, health and the dashboard. All of them only read.
+//! The admin pages: stats, history, metrics, probes and the dashboard. All of them only read.
 
+mod counts;
+mod dashboard;
 mod fleet_metrics;
 mod followed_metrics;
+mod history;
 mod labels;
 mod metrics;
 mod optional_gauges;
+mod reports;
 mod route_metrics;
+mod sidecar_metrics;
+mod status;
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
@@ -17,24 +23,44 @@ use http_body_util::Full;
 use parking_lot::Mutex;
 use watertight::Client;
 
+pub(crate) use history::record;
 use labels::OriginLabels;
+use reports::Query;
+pub(crate) use reports::StatsReport;
+use status::SidecarStats;
+pub(crate) use status::{Addresses, Status};
 
 /// Answers the requests that reach the admin address.
 #[derive(Clone)]
 pub(crate) struct Pages {
     client: Client,
+    status: Arc<Status>,
+    /// Counts the connections from callers.
+    callers: Arc<dyn Fn() -> usize + Send + Sync>,
     on_loopback: bool,
     labels: Arc<Mutex<OriginLabels>>,
 }
 
 impl Pages {
     /// The pages about `client`, for a listener that is bound to `bound`.
-    pub(crate) fn new(client: Client, bound: SocketAddr) -> Self {
+    pub(crate) fn new(
+        client: Client,
+        status: Arc<Status>,
+        callers: impl Fn() -> usize + Send + Sync + 'static,
+        bound: SocketAddr,
+    ) -> Self {
         Self {
             client,
+            status,
+            callers: Arc::new(callers),
             on_loopback: is_loopback(bound.ip()),
             labels: Arc::default(),
         }
+    }
+
+    /// Whether the answer to `request` takes time in proportion to the origins.
+    pub(crate) fn is_costly<B>(request: &Request<B>) -> bool {
+        matches!(path(request), "/stats" | "/history" | "/metrics")
     }
 
     /// The answer to `request`. For HEAD it is hyper that leaves the body out.
@@ -51,35 +77,37 @@ impl Pages {
             response.headers_mut().insert(header::ALLOW, allowed);
             return response;
         }
-        self.get(request.uri().path().trim_end_matches('/'))
-            .unwrap_or_else(|error| {
-                page(
-                    StatusCode::INTERNAL_SERVER_ERROR,
-                    TEXT,
-                    format!("{error}\n"),
-                )
-            })
+        let query = match Query::parse(request.uri().query().unwrap_or_default()) {
+            Ok(query) => query,
+            Err(why) => return page(StatusCode::BAD_REQUEST, TEXT, why + "\n"),
+        };
+        self.get(path(request), &query).unwrap_or_else(|error| {
+            page(
+                StatusCode::INTERNAL_SERVER_ERROR,
+                TEXT,
+                format!("{error}\n"),
+            )
+        })
     }
 
-    fn get(&self, path: &str) -> anyhow::Result<Response<Full<Bytes>>> {
-        let file = |text: &'static str| Bytes::from(text);
-        let (content_type, body) = match path {
-            "/health" => (TEXT, file("ok\n")),
-            "/stats" => (JSON, serde_json::to_vec(&self.client.stats())?.into()),
-            "/metrics" => (metrics::CONTENT_TYPE, self.metrics()?.into()),
-            "" => (HTML, file(include_str!("dashboard/index.html"))),
-            "/style.css" => (CSS, file(include_str!("dashboard/style.css"))),
-            "/icon.svg" => (SVG, file(include_str!("dashboard/icon.svg"))),
-            "/card.js" => (SCRIPT, file(include_str!("dashboard/card.js"))),
-            "/map.js" => (SCRIPT, file(include_str!("dashboard/map.js"))),
-            "/origin.js" => (SCRIPT, file(include_str!("dashboard/origin.js"))),
-            "/page.js" => (SCRIPT, file(include_str!("dashboard/page.js"))),
-            "/text.js" => (SCRIPT, file(include_str!("dashboard/text.js"))),
-            _ => {
-                let why =
-                    "this is the admin address; its pages are /, /stats, /metrics and /health\n";
-                return Ok(page(StatusCode::NOT_FOUND, TEXT, why));
+    fn get(&self, path: &str, query: &Query) -> anyhow::Result<Response<Full<Bytes>>> {
+        let (content_type, body): (_, Bytes) = match path {
+            "/health" => (TEXT, "ok\n".into()),
+            "/ready" if self.status.is_draining() => {
+                return Ok(page(StatusCode::SERVICE_UNAVAILABLE, TEXT, "draining\n"));
             }
+            "/ready" => (TEXT, "ready\n".into()),
+            "/stats" => (JSON, serde_json::to_vec(&self.stats(query))?.into()),
+            "/history" => (JSON, serde_json::to_vec(&self.history(query))?.into()),
+            "/metrics" => (metrics::CONTENT_TYPE, self.metrics()?.into()),
+            _ => match dashboard::file(path) {
+                Some((content_type, text)) => (content_type, text.into()),
+                None => {
+                    let why = "this is the admin address; its pages are /, /stats, /history, \
+                               /metrics, /health and /ready\n";
+                    return Ok(page(StatusCode::NOT_FOUND, TEXT, why));
+                }
+            },
         };
         Ok(page(StatusCode::OK, content_type, body))
     }
@@ -87,21 +115,18 @@ impl Pages {
     fn metrics(&self) -> anyhow::Result<String> {
         // The snapshot is taken under the lock, so that `labels` sees snapshots in order.
         let mut labels = self.labels.lock();
-        let stats = self.client.stats();
-        Ok(metrics::encode(
-            stats.total,
-            stats.fleet,
-            labels.group(stats.origins),
-        )?)
+        let StatsReport { pools, sidecar, .. } = self.stats(&Query::default());
+        let origins = labels.group(pools.origins);
+        Ok(metrics::encode(pools.total, pools.fleet, sidecar, origins)?)
     }
+}
+
+fn path<B>(request: &Request<B>) -> &str {
+    request.uri().path().trim_end_matches('/')
 }
 
 const TEXT: &str = "text/plain; charset=utf-8";
 const JSON: &str = "application/json";
-const HTML: &str = "text/html; charset=utf-8";
-const CSS: &str = "text/css; charset=utf-8";
-const SVG: &str = "image/svg+xml";
-const SCRIPT: &str = "text/javascript; charset=utf-8";
 
 /// Nothing inline, nothing from elsewhere, and no string may be parsed as HTML.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \

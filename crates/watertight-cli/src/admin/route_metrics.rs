@@ -1,7 +1,6 @@
 //! The metrics of routes. They have names of their own, so that a sum over an origin's metric does
 //! not count a request twice.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
@@ -9,7 +8,8 @@ use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::counter::ConstCounter;
 use watertight::stats::{BreakerState, Histogram, RouteStats};
 
-use super::metrics::{Distribution, LabelSet, Metric};
+use super::counts;
+use super::metrics::{ByKind, Distribution, LabelSet, Metric};
 
 type Figure<T> = Metric<fn(&RouteStats) -> T>;
 type BorrowedMetric<T> = Metric<fn(&RouteStats) -> &T>;
@@ -40,15 +40,17 @@ const COUNTERS: &[Figure<u64>] = &[
 ];
 
 #[rustfmt::skip]
-const COUNTERS_BY_KIND: &[BorrowedMetric<BTreeMap<String, u64>>] = &[
-    ("route_failures", "The route's requests that failed.", |r| &r.counters.failures),
-    ("route_refusals", "The route's requests that Watertight's own limits turned away.", |r| &r.counters.refusals),
+const COUNTERS_BY_KIND: &[ByKind] = &[
+    ("route_failures", "The route's requests that failed.", ("kind", counts::failures)),
+    ("route_refusals", "The route's requests that Watertight's own limits turned away.", ("kind", counts::refusals)),
+    ("route_answers", "The route's response heads, by the class of their status.", ("class", counts::answers)),
 ];
 
 #[rustfmt::skip]
 const HISTOGRAMS: &[BorrowedMetric<Histogram>] = &[
     ("route_queue_wait_seconds", "From the arrival of a route's request until it has a slot.", |r| &r.queue_wait),
     ("route_latency_seconds", "From sending a route's request until its response head.", |r| &r.latency),
+    ("route_duration_seconds", "From sending a route's request until the end of its response.", |r| &r.duration),
 ];
 
 /// Writes the series of each route under its labels. With no routes it writes nothing.
@@ -67,17 +69,25 @@ pub(super) fn encode(
             }
         }
     }
+    let help = "1 for the state that the route is in.";
+    let mut metric = encoder.encode_descriptor("route_health", help, None, MetricType::Gauge)?;
+    for (labels, route) in routes {
+        for (state, value) in counts::health(route.health.state) {
+            let labels = (labels.as_slice(), [("state", state)]);
+            metric.encode_family(&labels)?.encode_gauge(&value)?;
+        }
+    }
     for (name, help, read) in COUNTERS {
         let mut metric = encoder.encode_descriptor(name, help, None, MetricType::Counter)?;
         for (labels, route) in routes {
             ConstCounter::new(read(route)).encode(metric.encode_family(labels)?)?;
         }
     }
-    for (name, help, read) in COUNTERS_BY_KIND {
+    for (name, help, (label, read)) in COUNTERS_BY_KIND {
         let mut metric = encoder.encode_descriptor(name, help, None, MetricType::Counter)?;
         for (labels, route) in routes {
-            for (kind, &count) in read(route) {
-                let labels = (labels.as_slice(), [("kind", kind.as_str())]);
+            for (kind, count) in read(&route.counters) {
+                let labels = (labels.as_slice(), [(*label, kind)]);
                 ConstCounter::new(count).encode(metric.encode_family(&labels)?)?;
             }
         }

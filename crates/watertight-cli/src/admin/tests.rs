@@ -7,7 +7,13 @@ use super::*;
 fn pages(bound: &str) -> Pages {
     let payments = OriginConfig::new().name("payments").connections(8);
     let client = Client::builder().origin("http://localhost:4002", payments);
-    Pages::new(client.build().unwrap(), bound.parse().unwrap())
+    let status = Arc::new(Status::new(Addresses::default(), [].into_iter()));
+    Pages::new(
+        client.build().unwrap(),
+        status,
+        || 0,
+        bound.parse().unwrap(),
+    )
 }
 
 fn ask(pages: &Pages, method: &str, target: &str, host: &str) -> Response<Full<Bytes>> {
@@ -24,7 +30,13 @@ async fn text(target: &str) -> String {
 
 fn scrape(labels: &mut OriginLabels, origins: Value) -> String {
     let stats: Stats = serde_json::from_value(json!({ "origins": origins })).unwrap();
-    metrics::encode(stats.total, stats.fleet, labels.group(stats.origins)).unwrap()
+    metrics::encode(
+        stats.total,
+        stats.fleet,
+        SidecarStats::default(),
+        labels.group(stats.origins),
+    )
+    .unwrap()
 }
 
 /// Unconfigured origins, each with one request running.
@@ -64,6 +76,9 @@ async fn query_or_trailing_slash_changes_nothing() {
 async fn every_file_of_the_dashboard_is_served() {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/src/admin/dashboard");
     for file in std::fs::read_dir(folder).unwrap().map(Result::unwrap) {
+        if file.file_name() == "mod.rs" {
+            continue;
+        }
         let target = format!("/{}", file.file_name().display()).replace("index.html", "");
         assert_eq!(
             text(&target).await,
@@ -257,6 +272,7 @@ fn a_fleet_and_its_shares_have_gauges_only_where_they_are_set() {
     let text = metrics::encode(
         stats.total,
         stats.fleet,
+        SidecarStats::default(),
         OriginLabels::default().group(stats.origins),
     )
     .unwrap();

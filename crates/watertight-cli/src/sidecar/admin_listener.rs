@@ -1,15 +1,18 @@
 //! Serving the admin pages, on descriptors that callers cannot take.
 
 use std::collections::VecDeque;
-use std::convert::Infallible;
-use std::future::ready;
 use std::net::SocketAddr;
+use std::sync::Arc;
 
+use bytes::Bytes;
 use futures_util::future::select_all;
+use http::{Request, Response};
+use http_body_util::Full;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::task::{AbortHandle, JoinSet};
+use tokio::sync::Mutex;
+use tokio::task::{AbortHandle, JoinError, JoinSet, spawn_blocking};
 
 use super::listener::{self, Listener};
 use super::{SocketFile, StartOptions, notice};
@@ -43,11 +46,14 @@ pub(super) async fn accept(listeners: Vec<Listener>, pages: Pages) {
     http.timer(TokioTimer::new()).max_buf_size(LARGEST_HEAD);
     let mut tasks = JoinSet::new();
     let mut by_age = VecDeque::<AbortHandle>::new();
+    let turn = Arc::<Mutex<()>>::default();
     loop {
         let accepts = listeners.iter().map(|listener| Box::pin(listener.next()));
         let ((stream, _), ..) = select_all(accepts).await;
-        let pages = pages.clone();
-        let answer = service_fn(move |request| ready(Ok::<_, Infallible>(pages.answer(&request))));
+        let (pages, turn) = (pages.clone(), turn.clone());
+        let answer = service_fn(move |request: Request<_>| {
+            answer(pages.clone(), turn.clone(), request.map(drop))
+        });
         by_age.push_back(tasks.spawn(http.serve_connection(TokioIo::new(stream), answer)));
 
         while tasks.try_join_next().is_some() {}
@@ -59,4 +65,21 @@ pub(super) async fn accept(listeners: Vec<Listener>, pages: Pages) {
             tasks.join_next().await;
         }
     }
+}
+
+/// A page that is costly to make is made off the threads that carry traffic, in its `turn`.
+async fn answer(
+    pages: Pages,
+    turn: Arc<Mutex<()>>,
+    request: Request<()>,
+) -> Result<Response<Full<Bytes>>, JoinError> {
+    if !Pages::is_costly(&request) {
+        return Ok(pages.answer(&request));
+    }
+    let turn = turn.lock_owned().await;
+    let making = spawn_blocking(move || {
+        let _turn = turn;
+        pages.answer(&request)
+    });
+    making.await
 }

@@ -111,7 +111,7 @@ pub(super) async fn serve(
                     .with_encoded_target()
                     .filter(|_| !error.is_parse_too_large())
                 else {
-                    socket.send_last(&head.answer(&error));
+                    socket.send_last(&head.answer(&error).into_bytes(&shared.status));
                     return socket.close(true).await;
                 };
                 socket.unread(&mended);
@@ -127,8 +127,10 @@ pub(super) async fn serve(
                 return socket.close(knows_the_end).await;
             }
             (None, _) => match last_phase {
-                CallerPhase::Head => return socket.send_last(&slow_head()),
-                CallerPhase::Blocked => return socket.reset(),
+                CallerPhase::Head => {
+                    return socket.send_last(&slow_head().into_bytes(&shared.status));
+                }
+                CallerPhase::Blocked | CallerPhase::Busy => return socket.reset(),
                 _ => return,
             },
         };

@@ -2,14 +2,14 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
 use http::{Method, Request};
-use watertight::Origin;
+use watertight::{CallNotes, Origin};
 
 use super::callers::CallerAddress;
 
@@ -50,6 +50,8 @@ pub(super) struct AccessLog {
 struct LogQueue {
     queue: SyncSender<LogMessage>,
     dropped: Arc<AtomicUsize>,
+    /// Whether it is the sidecar that ends unfinished calls, and not their callers.
+    is_cutting: Arc<AtomicBool>,
 }
 
 enum LogMessage {
@@ -65,11 +67,15 @@ pub(super) struct AccessRecord {
     caller: CallerAddress,
     method: Method,
     path: String,
+    trace_id: Option<String>,
+    pub(super) notes: CallNotes,
     pub(super) origin: Option<Origin>,
     /// The response's status, or `None` if the caller left before it.
     pub(super) status: Option<u16>,
     pub(super) error: Option<&'static str>,
     pub(super) bytes: usize,
+    /// Whether the response's body was passed on to its end.
+    pub(super) is_whole: bool,
 }
 
 impl AccessLog {
@@ -91,7 +97,11 @@ impl AccessLog {
             let dropped = Arc::<AtomicUsize>::default();
             let (output, count) = (self.output, dropped.clone());
             thread::spawn(move || write_all(&messages, output, &count));
-            LogQueue { queue, dropped }
+            LogQueue {
+                queue,
+                dropped,
+                is_cutting: Arc::default(),
+            }
         });
         Box::new(AccessRecord {
             lines: lines.clone(),
@@ -100,11 +110,21 @@ impl AccessLog {
             caller,
             method: request.method().clone(),
             path: request.uri().path().chars().take(LONGEST_PATH).collect(),
+            trace_id: trace_id(request).map(str::to_owned),
+            notes: CallNotes::default(),
             origin: None,
             status: None,
             error: None,
             bytes: 0,
+            is_whole: false,
         })
+    }
+
+    /// From now on, a call that ends unfinished is logged as cut.
+    pub(super) fn blame_shutdown(&self) {
+        if let Some(lines) = self.lines.get() {
+            lines.is_cutting.store(true, Relaxed);
+        }
     }
 
     /// Waits, for up to a second, until every line so far is written.
@@ -116,6 +136,14 @@ impl AccessLog {
         thread::spawn(move || queue.send(LogMessage::Flush(done)).is_ok());
         let _ = written.recv_timeout(Duration::from_secs(1));
     }
+}
+
+/// The trace's id in a W3C `traceparent` header, if that is well formed.
+fn trace_id<B>(request: &Request<B>) -> Option<&str> {
+    let header = request.headers().get("traceparent")?.to_str().ok()?;
+    let id = header.split('-').nth(1)?;
+    let is_hex = id.bytes().all(|it| matches!(it, b'0'..=b'9' | b'a'..=b'f'));
+    (id.len() == 32 && is_hex && id.bytes().any(|it| it != b'0')).then_some(id)
 }
 
 fn write_all(messages: &Receiver<LogMessage>, output: LogStream, dropped: &AtomicUsize) {
@@ -139,6 +167,8 @@ impl AccessRecord {
         let time = humantime::format_rfc3339_millis(SystemTime::now());
         let ms = self.started.elapsed().as_micros() as f64 / 1e3;
         let origin = self.origin.as_ref().map(Origin::as_str);
+        let queue_ms = self.notes.queue_time().as_micros() as f64 / 1e3;
+        let (attempts, route) = (self.notes.attempts(), self.notes.route());
         if self.format == LogFormat::Json {
             let object = serde_json::json!({
                 "time": time.to_string(),
@@ -150,11 +180,15 @@ impl AccessRecord {
                 "bytes": self.bytes,
                 "ms": ms,
                 "error": self.error,
+                "attempts": attempts,
+                "queue_ms": queue_ms,
+                "route": route.as_deref(),
+                "trace_id": self.trace_id,
             });
             return format!("{object}\n");
         }
         format!(
-            "{time} {} {} {} {:?} {} {} {ms:.1}ms {}\n",
+            "{time} {} {} {} {:?} {} {} {ms:.1}ms {} {attempts} {queue_ms:.1}ms {} {}\n",
             self.caller,
             self.method,
             origin.unwrap_or("-"),
@@ -162,14 +196,17 @@ impl AccessRecord {
             self.status.map_or("-".into(), |status| status.to_string()),
             self.bytes,
             self.error.unwrap_or("-"),
+            route.as_deref().unwrap_or("-"),
+            self.trace_id.as_deref().unwrap_or("-"),
         )
     }
 }
 
 impl Drop for AccessRecord {
     fn drop(&mut self) {
-        if self.status.is_none() {
-            self.error = Some("caller_left");
+        if !self.is_whole {
+            let is_cut = self.lines.is_cutting.load(Relaxed);
+            (self.error).get_or_insert(if is_cut { "cut" } else { "caller_left" });
         }
         if self
             .lines

@@ -30,6 +30,7 @@ use tokio::runtime::{self, Runtime};
 use tokio::task::JoinSet;
 use watertight::{Client, Config, Origin};
 
+use crate::admin::{self, Addresses, Pages, Status};
 pub(crate) use budget::Budget;
 use callers::{CallerPhase, Callers, HangUpDetector};
 use descriptor_shares::DescriptorShares;
@@ -41,7 +42,7 @@ use log::AccessLog;
 pub(crate) use log::{LogStream, notice};
 use origin_handle::OriginHandles;
 use rules::{Entrypoint, Rules};
-use session::{LoopMark, Spellings};
+use session::{LoopMark, OwnRefusal, Spellings};
 pub(crate) use settings::SidecarSettings;
 pub(crate) use socket_file::SocketFile;
 pub(crate) use token::in_force as token;
@@ -70,6 +71,7 @@ struct SidecarState {
     loop_mark: LoopMark,
     spellings: Spellings,
     log: AccessLog,
+    status: Arc<Status>,
 }
 
 /// The runtime that `settings` ask for.
@@ -121,8 +123,10 @@ impl Sidecar {
             bound.push((Listener::Unix(SocketFile::bind(path)?), Entrypoint::Main));
         }
         let (admin_listeners, admin) = admin_listener::bind(layout.admin, &options)?;
-        let as_if = admin.unwrap_or((Ipv4Addr::LOCALHOST, 0).into());
-        let pages = crate::admin::Pages::new(client.clone(), as_if);
+        let status = Status::new(
+            addresses(&entrypoints, &options, admin),
+            OwnRefusal::kinds(),
+        );
 
         let shared = Arc::new(SidecarState {
             client,
@@ -135,12 +139,18 @@ impl Sidecar {
             loop_mark: LoopMark::new(),
             spellings: Spellings::default(),
             log: AccessLog::new(options.access_log),
+            status: Arc::new(status),
         });
+        let as_if = admin.unwrap_or((Ipv4Addr::LOCALHOST, 0).into());
+        let (client, status, counted) = (&shared.client, &shared.status, shared.clone());
+        let callers = move || counted.callers.count();
+        let pages = Pages::new(client.clone(), status.clone(), callers, as_if);
         let accept =
             |(listener, entrypoint)| listener::accept(shared.clone(), listener, entrypoint);
         let listeners = bound.into_iter().map(accept).collect();
         let mut background = JoinSet::new();
         background.spawn(admin_listener::accept(admin_listeners, pages));
+        background.spawn(admin::record(client.clone(), status.clone()));
         let sweeper = shared.clone();
         background.spawn(async move { sweeper.callers.sweep().await });
         Ok(Self {
@@ -191,6 +201,10 @@ impl Sidecar {
         &self.shared.client
     }
 
+    pub(crate) fn status(&self) -> &Status {
+        &self.shared.status
+    }
+
     /// Whether any caller has ever connected.
     pub(crate) fn was_called(&self) -> bool {
         self.shared.callers.ever_any()
@@ -218,7 +232,7 @@ impl Sidecar {
             allowed => allowed?,
         }
         let config = config.default_spare(self.budget.spare());
-        let rules = Rules::new(
+        let mut rules = Rules::new(
             config.clone(),
             settings,
             self.layout.traffic(),
@@ -228,6 +242,7 @@ impl Sidecar {
         let limits = self.budget.limits(&shared.client, rules.settings());
         shared.callers.set_limits(limits);
         (shared.shares).divide(limits, rules.reservations(&shared.client));
+        rules.remember_names_of(&shared.rules.read());
         *shared.rules.write() = Arc::new(rules);
         Ok(())
     }
@@ -237,14 +252,45 @@ impl Sidecar {
     pub(crate) async fn drain(&mut self) -> usize {
         let callers = &self.shared.callers;
         let limit = self.shared.rules.read().settings().drain_timeout;
+        self.shared.status.began_to_drain();
         callers.start_draining();
         let _ = tokio::time::timeout(limit, async {
             while self.listeners.join_next().await.is_some() {}
             callers.until_empty().await;
         })
         .await;
-        callers.count()
+        self.cut_off().await
     }
+
+    /// Ends every connection that is left, so that the access log has their calls, and returns how
+    /// many there were.
+    pub(crate) async fn cut_off(&self) -> usize {
+        let callers = &self.shared.callers;
+        let left = callers.count();
+        self.shared.log.blame_shutdown();
+        callers.evict_all();
+        let _ = tokio::time::timeout(Duration::from_millis(250), callers.until_empty()).await;
+        left
+    }
+}
+
+fn addresses(
+    entrypoints: &[(SocketAddr, Entrypoint)],
+    options: &StartOptions,
+    admin: Option<SocketAddr>,
+) -> Addresses {
+    let mut addresses = Addresses {
+        socket: options.socket.as_ref().map(|it| it.display().to_string()),
+        admin,
+        ..Addresses::default()
+    };
+    for (address, entrypoint) in entrypoints {
+        match entrypoint.handle() {
+            None => addresses.listen = Some(*address),
+            Some(it) => _ = addresses.origins.insert(it.origin.to_string(), *address),
+        }
+    }
+    addresses
 }
 
 impl SidecarState {

@@ -4,12 +4,14 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::bail;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use watertight::{Client, Config, ConfiguredOrigin, Origin, Policies};
 
 use super::origin_handle::{OriginHandle, OriginHandles};
 use super::settings::SidecarSettings;
 use super::token::{self, AccessToken};
+
+const MOST_REMOVED_NAMES: usize = 1_000;
 
 /// One configuration, indexed for requests. A reload replaces it whole, and a request keeps the
 /// one that it started under.
@@ -22,6 +24,8 @@ pub(super) struct Rules {
     wildcards: Vec<ConfiguredOrigin>,
     /// The origins that have a `name`, by that name in lower case.
     named: HashMap<String, Configured>,
+    /// The names that earlier configurations had and this one lacks, in lower case.
+    removed_names: HashSet<String>,
 }
 
 #[derive(Clone)]
@@ -90,7 +94,19 @@ impl Rules {
             configured,
             wildcards,
             named,
+            removed_names: HashSet::default(),
         })
+    }
+
+    /// Notes the names that were in force up to the `older` rules and no longer are.
+    pub(super) fn remember_names_of(&mut self, older: &Self) {
+        let names = older.named.keys().chain(&older.removed_names);
+        let removed = names.filter(|name| !self.named.contains_key(*name));
+        self.removed_names = removed.take(MOST_REMOVED_NAMES).cloned().collect();
+    }
+
+    pub(super) fn removed_name(&self, name: &str) -> Option<&String> {
+        self.removed_names.get(&name.to_ascii_lowercase())
     }
 
     pub(super) fn settings(&self) -> &SidecarSettings {

@@ -160,7 +160,12 @@ async fn the_text_log_has_a_line_for_each_request_and_no_secret() {
         lines[0].contains(&format!(r#" GET {origin} "/api/a\"b" 200 5 "#)),
         "{lines:?}"
     );
-    assert!(lines[1].ends_with(" bad_target") && lines[2].ends_with(" caller_left"));
+    let field = |line: usize, place: usize| lines[line].split(' ').nth(place).unwrap();
+    assert_eq!(
+        [0, 1, 2].map(|line| field(line, 8)),
+        ["-", "bad_target", "caller_left"]
+    );
+    assert_eq!([0, 1, 2].map(|line| field(line, 9)), ["1", "0", "1"]);
 }
 
 #[tokio::test]

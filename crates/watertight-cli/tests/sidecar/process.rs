@@ -181,12 +181,22 @@ impl Sidecar {
         reports().remove(before)
     }
 
-    pub(crate) fn stats(&self) -> Stats {
+    /// The status and the text of one of the admin pages.
+    pub(crate) fn admin_page(&self, target: &str) -> (u16, String) {
         let mut stream = TcpStream::connect(self.admin).unwrap();
-        let request = b"GET /stats HTTP/1.0\r\nhost: localhost\r\n\r\n";
-        stream.write_all(request).unwrap();
+        let request = format!("GET {target} HTTP/1.0\r\nhost: localhost\r\n\r\n");
+        stream.write_all(request.as_bytes()).unwrap();
         let answer = std::io::read_to_string(stream).unwrap();
-        serde_json::from_str(answer.split_once("\r\n\r\n").unwrap().1).unwrap()
+        let (head, body) = answer.split_once("\r\n\r\n").unwrap();
+        (head[9..12].parse().unwrap(), body.to_owned())
+    }
+
+    pub(crate) fn admin_json(&self, target: &str) -> serde_json::Value {
+        serde_json::from_str(&self.admin_page(target).1).unwrap()
+    }
+
+    pub(crate) fn stats(&self) -> Stats {
+        serde_json::from_str(&self.admin_page("/stats").1).unwrap()
     }
 
     pub(crate) fn stats_of(&self, origin: &str) -> OriginStats {

@@ -41,7 +41,7 @@ use crate::config::Config;
 use crate::error::Result;
 use crate::origin::Origin;
 use crate::pool::{Pool, Tunnel};
-use crate::stats::Stats;
+use crate::stats::{Sample, Stats};
 use layers::CallSettings;
 use service::KnownOrigins;
 
@@ -151,7 +151,19 @@ impl Client {
 
     /// One consistent snapshot of every pool.
     pub fn stats(&self) -> Stats {
-        self.0.pool.stats()
+        self.0.pool.stats(None)
+    }
+
+    /// A snapshot that leaves out every origin but these, and takes no time for the others.
+    #[doc(hidden)]
+    pub fn stats_of(&self, origins: &[Origin]) -> Stats {
+        self.0.pool.stats(Some(origins))
+    }
+
+    /// A sample of every origin, with its `name`.
+    #[doc(hidden)]
+    pub fn samples(&self) -> Vec<(Origin, Option<String>, Sample)> {
+        self.0.pool.samples()
     }
 
     /// The configuration in force, with the limits and timeouts given to the builder.

@@ -48,6 +48,7 @@ mod admission;
 mod settle;
 
 // What the pool calls.
+mod diagnosis;
 mod events;
 mod report;
 
@@ -59,6 +60,7 @@ mod tests;
 use slotmap::SlotMap;
 
 use self::account::Account;
+pub(crate) use self::account::Diagnosis;
 use self::capacity::Capacity;
 #[cfg(feature = "fleet")]
 pub(crate) use self::claims::{Claim, Grant, Renewal, ScopeName, Shared, StoreAnswer};
@@ -94,6 +96,10 @@ pub(crate) struct Ledger {
 }
 
 impl Ledger {
+    pub(crate) fn now(&self) -> Time {
+        self.now
+    }
+
     /// What the events so far call for, in order.
     pub(crate) fn decisions(&mut self) -> std::vec::Drain<'_, Decision> {
         self.decisions.drain(..)

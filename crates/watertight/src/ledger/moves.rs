@@ -66,8 +66,11 @@ impl Ledger {
     /// Enters a request that has a socket, and has left its earlier state, as running.
     pub(super) fn enter_running(&mut self, id: RequestId) {
         let request = &self.requests[id];
-        let wait = request.granted - request.arrived;
-        self.accounts[request.origin].count(request.lane, |meter| meter.queue_wait.record(wait));
+        let (wait, now) = (request.granted - request.arrived, self.now);
+        self.accounts[request.origin].count(request.lane, |meter| {
+            meter.queue_wait.record(wait);
+            meter.vitals.sent(wait, now);
+        });
         self.enter(id, RequestState::Running);
     }
 

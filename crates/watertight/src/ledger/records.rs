@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use http::StatusCode;
 use slotmap::SlotMap;
 
 use super::terms::{
@@ -37,8 +38,12 @@ pub(crate) struct RequestRecord {
     pub(crate) awaiting: Awaiting,
     /// When the response head came.
     pub(crate) answered: Option<Time>,
+    /// The status of that head.
+    pub(crate) status: Option<StatusCode>,
     /// When the origin last sent or took a byte of this request's.
     pub(crate) heard: Time,
+    /// When the request last stopped waiting for its caller.
+    pub(crate) resumed: Time,
     /// Whether the attempt has had its verdict.
     pub(crate) judged: bool,
     pub(crate) is_retry: bool,
@@ -117,7 +122,9 @@ impl RequestRecord {
             inner_epochs: Default::default(),
             awaiting: Awaiting::Origin,
             answered: None,
+            status: None,
             heard: now,
+            resumed: now,
             judged: false,
             is_retry: false,
             paid_for_dial: false,
@@ -139,6 +146,11 @@ impl RequestRecord {
     /// Whether the request waits for bytes from its origin.
     pub(crate) fn listens(&self) -> bool {
         self.state == RequestState::Running && self.awaiting == Awaiting::Origin
+    }
+
+    /// Since when a request that has been sent has heard nothing from its origin.
+    pub(crate) fn silent_since(&self) -> Time {
+        self.heard.max(self.sent).max(self.resumed)
     }
 
     pub(crate) fn epoch_at(&self, level: Level) -> Epoch {

@@ -2,6 +2,7 @@
 
 use super::Ledger;
 use super::account::{Blocked, Changes};
+use super::records::RequestRecord;
 use super::terms::{Decision, Lane, Level, OriginId, Outcome, Refusal, RequestId};
 
 /// The most queued requests of one origin that are refused in one step. Each refusal wakes a caller,
@@ -10,7 +11,8 @@ pub(super) const SLICE: usize = 64;
 
 impl Ledger {
     pub(super) fn refuse(&mut self, request: RequestId, why: Refusal) {
-        let origin = self.requests[request].origin;
+        let RequestRecord { origin, lane, .. } = self.requests[request];
+        self.accounts[origin].note_refusal(lane, why, self.now);
         self.withdraw(request, Outcome::Failed(why.kind()));
         self.decisions.push(Decision::Fail {
             request,

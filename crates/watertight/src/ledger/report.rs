@@ -11,7 +11,7 @@ use super::terms::{OriginId, Time};
 use crate::config::LevelLimits;
 use crate::labels::Tenant;
 use crate::stats::{
-    FleetStats, Limits, OptionalLimits, OriginStats, RouteStats, TenantStats, TenantsStats,
+    FleetStats, Limits, OptionalLimits, OriginStats, RouteStats, Sample, TenantStats, TenantsStats,
     TotalStats,
 };
 
@@ -38,14 +38,52 @@ impl Ledger {
         })
     }
 
-    /// Every origin's stats. This takes time in proportion to the origins, their active tenants and
-    /// what is running, whatever is queued.
+    /// A sample of every origin.
+    pub(crate) fn samples(&self) -> Vec<(OriginId, Sample)> {
+        let examination = self.examine();
+        let sample = |(id, account): (OriginId, &Account)| {
+            let (meter, counters) = (&account.meter, &account.meter.counters);
+            let routes = examination.routes(id).map(|(index, (finding, _))| {
+                (account.settings.routes[index].name.clone(), finding.state())
+            });
+            let sample = Sample {
+                configured: account.configured,
+                state: examination.origin(id).0.state(),
+                routes: routes.collect(),
+                running: meter.running,
+                queued: account.queue.len(),
+                requests: counters.requests,
+                succeeded: counters.verdicts.succeeded,
+                failed: counters.verdicts.failed,
+                slow_down: counters.verdicts.slow_down,
+                refused: counters.refusals.values().sum(),
+                breaker_opened: counters.breaker_opened,
+                completed: meter.duration.count(),
+                time_taken: meter.duration.sum(),
+            };
+            (id, sample)
+        };
+        self.accounts.iter().map(sample).collect()
+    }
+
+    #[cfg(test)]
     pub(crate) fn origin_stats(&self) -> SecondaryMap<OriginId, OriginStats> {
-        let accounts = self.accounts.iter();
-        let mut all: SecondaryMap<_, _> =
-            accounts.map(|(id, a)| (id, stats(a, self.now))).collect();
+        self.stats_of(self.accounts.keys().collect())
+            .into_iter()
+            .collect()
+    }
+
+    /// The stats of these origins, without their health. This takes time in proportion to the
+    /// origins, their active tenants and what is running, whatever is queued.
+    pub(crate) fn stats_of(&self, ids: Vec<OriginId>) -> Vec<(OriginId, OriginStats)> {
+        let places: SecondaryMap<_, usize> = ids.iter().copied().zip(0..).collect();
+        let stats_of = |id| (id, stats(&self.accounts[id], self.now));
+        let mut all: Vec<_> = ids.into_iter().map(stats_of).collect();
         for socket in self.sockets.values() {
-            let stats = &mut all[socket.origin];
+            let Some(&place) = places.get(socket.origin) else {
+                continue;
+            };
+            let (_, stats) = &mut all[place];
             match socket.state {
                 SocketState::Dialling => stats.connecting += 1,
                 SocketState::Closing => stats.closing += 1,
@@ -103,6 +141,7 @@ fn stats(account: &Account, now: Time) -> OriginStats {
         counters: meter.counters.clone(),
         queue_wait: meter.queue_wait.clone(),
         latency: meter.latency.clone(),
+        duration: meter.duration.clone(),
         routes: (account.levels.iter().flat_map(|levels| levels.routes()))
             .filter_map(|route| route_stats(account, route, now))
             .collect(),
@@ -127,6 +166,8 @@ fn route_stats(account: &Account, route: &Route, now: Time) -> Option<(String, R
         counters: route.meter.counters.clone(),
         queue_wait: route.meter.queue_wait.clone(),
         latency: route.meter.latency.clone(),
+        duration: route.meter.duration.clone(),
+        ..RouteStats::default()
     };
     Some((settings.name.to_string(), stats))
 }

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::StatusCode;
+
 use crate::config::{Protocol, Settings};
 use crate::error::ErrorKind;
 use crate::labels::{Priority, Tenant, TenantId};
@@ -149,6 +151,26 @@ pub(crate) enum Decision {
     Renew,
     /// The origin's account is closed.
     Forget { origin: OriginId },
+}
+
+/// A response head, as far as the ledger cares.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Answer {
+    pub(crate) class: StatusClass,
+    /// A tunnel that has opened has no status.
+    pub(crate) status: Option<StatusCode>,
+}
+
+#[cfg(test)]
+impl From<StatusClass> for Answer {
+    fn from(class: StatusClass) -> Self {
+        let status = Some(match class {
+            StatusClass::Sound => StatusCode::OK,
+            StatusClass::TooManyRequests => StatusCode::TOO_MANY_REQUESTS,
+            StatusClass::ServerError => StatusCode::INTERNAL_SERVER_ERROR,
+        });
+        Self { class, status }
+    }
 }
 
 /// What a response head says about the origin's health.

@@ -9,14 +9,17 @@ use super::*;
 use crate::config::{Pace, Plan, Protocol, RetrySettings, Settings};
 
 /// A ledger whose dials and closes succeed at once.
-struct Rig {
-    ledger: Ledger,
+pub(super) struct Rig {
+    pub(super) ledger: Ledger,
     /// Oldest first.
-    sent: VecDeque<(OriginId, RequestId, SocketId)>,
+    pub(super) sent: VecDeque<(OriginId, RequestId, SocketId)>,
 }
 
 impl Rig {
-    fn new(total_connections: usize, reservations: &[Settings]) -> (Self, Vec<OriginId>) {
+    pub(super) fn new(
+        total_connections: usize,
+        reservations: &[Settings],
+    ) -> (Self, Vec<OriginId>) {
         let name = |index| format!("http://origin{index}.test").parse().unwrap();
         let sections = reservations.iter().cloned().map(Arc::new).enumerate();
         let plan = Plan {
@@ -47,7 +50,7 @@ impl Rig {
         })
     }
 
-    fn arrive(&mut self, origin: OriginId, count: usize) {
+    pub(super) fn arrive(&mut self, origin: OriginId, count: usize) {
         for _ in 0..count {
             self.ledger.arrive(origin, Arrival::new(Need::Lendable));
             self.carry_out();
@@ -55,11 +58,11 @@ impl Rig {
     }
 
     /// Ends the origin's oldest request.
-    fn end(&mut self, origin: OriginId, outcome: Outcome) {
+    pub(super) fn end(&mut self, origin: OriginId, outcome: Outcome) {
         let oldest = self.sent.iter().position(|sent| sent.0 == origin).unwrap();
         let (_, request, socket) = self.sent.remove(oldest).unwrap();
         if outcome == Outcome::Complete {
-            let answer = Some(StatusClass::Sound);
+            let answer = Some(StatusClass::Sound.into());
             self.ledger
                 .finish(request, socket, answer, outcome, Reuse::Yes(None));
         } else {
@@ -70,7 +73,7 @@ impl Rig {
         self.carry_out();
     }
 
-    fn wait(&mut self, millis: u64) {
+    pub(super) fn wait(&mut self, millis: u64) {
         self.ledger
             .advance(self.ledger.now + Duration::from_millis(millis));
         while self.ledger.tick() {}
@@ -81,7 +84,7 @@ impl Rig {
         self.sent.iter().filter(|sent| sent.0 == origin).count()
     }
 
-    fn carry_out(&mut self) {
+    pub(super) fn carry_out(&mut self) {
         while !self.ledger.decisions.is_empty() {
             match self.ledger.decisions.remove(0) {
                 Decision::Dial { socket, .. } => self.ledger.connected(socket, false),
@@ -101,7 +104,7 @@ impl Rig {
     }
 }
 
-fn reserving(connections: usize, borrow: usize) -> Settings {
+pub(super) fn reserving(connections: usize, borrow: usize) -> Settings {
     Settings {
         reserved: connections,
         connections,
@@ -133,7 +136,7 @@ fn credit_is_not_banked() {
     let (early, crowd) = (rig.open(Settings::default()), rig.open(Settings::default()));
     rig.arrive(early, 15);
     for &(_, request, _) in &rig.sent {
-        rig.ledger.answered(request, StatusClass::Sound);
+        rig.ledger.answered(request, StatusClass::Sound.into());
     }
     for (_, request, socket) in std::mem::take(&mut rig.sent) {
         rig.ledger

@@ -1,5 +1,5 @@
-//! Each attempt gets one verdict. The breaker, earned growth, the choice of address and the stats
-//! all read that, and none has a rule of its own.
+//! Each attempt gets one verdict. The breaker, earned growth, the choice of address, the stats
+//! and health all read that, and none has a rule of its own.
 
 use std::time::Duration;
 
@@ -68,12 +68,17 @@ impl Ledger {
         let runs_there =
             |it: &RequestRecord| it.state == RequestState::Running && it.socket == Some(socket);
         if self.requests.get(id).is_some_and(runs_there) {
-            self.judge(id, Verdict::of_head(class));
+            self.judge(id, Verdict::of_head(class), None);
         }
     }
 
-    /// Gives a running request its verdict, unless it has one.
-    pub(super) fn judge(&mut self, id: RequestId, verdict: Option<Verdict>) {
+    /// Gives a running request its verdict, unless it has one. It has an `outcome` if it is over.
+    pub(super) fn judge(
+        &mut self,
+        id: RequestId,
+        verdict: Option<Verdict>,
+        outcome: Option<Outcome>,
+    ) {
         let request = &mut self.requests[id];
         let Some(verdict) = verdict.filter(|_| !request.judged) else {
             return;
@@ -91,7 +96,11 @@ impl Ledger {
             (socket.zip(failed)).is_some_and(|(on, it)| self.judge_address(on, it));
         let (account, request) = (&mut self.accounts[origin], &self.requests[id]);
         let lane = request.lane;
-        account.count(lane, |meter| meter.judged(verdict));
+        let now = self.now;
+        account.count(lane, |meter| {
+            meter.judged(verdict);
+            meter.vitals.judged(request, verdict, outcome, now);
+        });
         if failed.is_some() && !lies_with_address {
             account.adapt(request, verdict, self.now);
         }

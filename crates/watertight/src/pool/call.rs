@@ -12,6 +12,7 @@ use url::{Position, Url};
 use super::Reply;
 use super::sign_in::SignIn;
 use crate::body::Body;
+use crate::call_notes::CallNotes;
 use crate::config::{LONGEST, Settings};
 use crate::error::{Error, ErrorKind, Result};
 use crate::labels::{Labels, Tenant};
@@ -90,6 +91,9 @@ impl Call {
             self.deadline = timeout.map_or(Deadline::Never, |limit| Deadline::At(now + limit));
         }
         if let Some(labels) = &self.labels {
+            if let Some(notes) = &labels.notes {
+                notes.arrived(self.route.clone(), now);
+            }
             arrival.tenant.clone_from(&labels.tenant);
             if let (Some(tenant), Some(key)) = (&mut arrival.tenant, settings.fleet_key) {
                 tenant.join_fleet(key);
@@ -104,6 +108,10 @@ impl Call {
                 .and_then(|it| self.tenant_in(it, settings));
         }
         arrival
+    }
+
+    pub(super) fn notes(&self) -> Option<&CallNotes> {
+        self.labels.as_ref()?.notes.as_ref()
     }
 
     fn tenant_in(&self, header: &HeaderName, settings: &Settings) -> Option<Tenant> {

@@ -21,6 +21,7 @@ mod http2;
 #[cfg(feature = "http2")]
 mod liveness;
 mod mailbox;
+mod report;
 mod response;
 mod sign_in;
 mod state;
@@ -42,7 +43,6 @@ use crate::config::Plan;
 use crate::error::Result;
 use crate::ledger::OriginId;
 use crate::origin::Origin;
-use crate::stats::Stats;
 use crate::transport::ConnectorOptions;
 
 /// The pools of one client. Once it is dropped, each connection closes as it falls idle.
@@ -82,24 +82,6 @@ impl Pool {
     /// Fails the newest request of the longest queue, and returns whether there was one.
     pub(crate) fn shed(&self) -> bool {
         self.0.update(|state| state.ledger.shed())
-    }
-
-    pub(crate) fn stats(&self) -> Stats {
-        let (total, fleet, origins) = self.0.update(|state| {
-            let origins = state.ledger.origin_stats().into_iter();
-            let origins = origins.map(|(id, stats)| (state.destinations[id].origin.clone(), stats));
-            (
-                state.ledger.total_stats(),
-                state.ledger.fleet_stats(),
-                origins.collect::<Vec<_>>(),
-            )
-        });
-        let by_name = |(origin, stats): (Origin, _)| (origin.as_str().to_owned(), stats);
-        Stats {
-            total,
-            fleet: self.0.fleet.complete(fleet),
-            origins: origins.into_iter().map(by_name).collect(),
-        }
     }
 
     pub(crate) fn reconfigure(&self, plan: Plan) -> Result<()> {

@@ -4,6 +4,7 @@ use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio::time::{Instant, Sleep, sleep_until};
@@ -142,7 +143,11 @@ impl<'a> Waiter<'a> {
             }
             other => {
                 drop(state);
-                Err(self.explain(other, call.route.as_deref()).sent_if(sent))
+                let error = self.explain(other, call.route.as_deref()).sent_if(sent);
+                if let Some(notes) = call.notes() {
+                    notes.left_queue(error.is_connect().then_some(Duration::ZERO));
+                }
+                Err(error)
             }
         };
         call.sent |= sent;

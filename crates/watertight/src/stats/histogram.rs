@@ -63,11 +63,8 @@ impl Histogram {
     }
 
     fn add_to_bucket(&mut self, duration: Duration, count: u64) {
-        let micros = duration.as_micros();
-        if let Some(index) = BOUNDS_MICROS
-            .iter()
-            .position(|&bound| micros <= bound.into())
-        {
+        let micros = u64::try_from(duration.as_micros()).unwrap_or(u64::MAX);
+        if let Some(index) = BOUNDS_MICROS.iter().position(|&bound| micros <= bound) {
             self.buckets[index] = self.buckets[index].saturating_add(count);
         }
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{BreakerState, Counters, FleetShare, Followed, Histogram};
+use super::{BreakerState, Counters, FleetShare, Followed, HealthStats, Histogram};
 
 /// One route of an origin. Its requests count in the origin's stats too.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -11,6 +11,8 @@ use super::{BreakerState, Counters, FleetShare, Followed, Histogram};
 pub struct RouteStats {
     /// The route's own limits.
     pub limits: OptionalLimits,
+    /// How the route is doing, and why.
+    pub health: HealthStats,
     /// Requests that have a slot.
     pub running: usize,
     /// Requests waiting for a slot.
@@ -30,6 +32,8 @@ pub struct RouteStats {
     pub queue_wait: Histogram,
     /// From sending a request until its response head.
     pub latency: Histogram,
+    /// From sending a request until the end of its response, for those that arrived whole.
+    pub duration: Histogram,
 }
 
 /// The tenants of an origin.

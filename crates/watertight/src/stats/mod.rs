@@ -2,8 +2,10 @@
 
 mod fleet;
 mod followed;
+mod health;
 mod histogram;
 mod levels;
+mod sample;
 mod table;
 
 use std::collections::BTreeMap;
@@ -12,8 +14,11 @@ use serde::{Deserialize, Serialize};
 
 pub use fleet::{FleetShare, FleetState, FleetStats};
 pub use followed::Followed;
+pub use health::{HealthState, HealthStats};
 pub use histogram::Histogram;
 pub use levels::{OptionalLimits, RouteStats, TenantStats, TenantsStats};
+#[doc(hidden)]
+pub use sample::Sample;
 
 /// Every pool of a client at one instant. `Display` prints a table.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -56,6 +61,8 @@ pub struct OriginStats {
     pub configured: bool,
     /// The limits in force.
     pub limits: Limits,
+    /// How the origin is doing, and why.
+    pub health: HealthStats,
 
     /// Established connections.
     pub connected: usize,
@@ -101,6 +108,8 @@ pub struct OriginStats {
     pub queue_wait: Histogram,
     /// From sending a request until its response head.
     pub latency: Histogram,
+    /// From sending a request until the end of its response, for those that arrived whole.
+    pub duration: Histogram,
 
     /// The origin's routes, by name.
     pub routes: BTreeMap<String, RouteStats>,
@@ -151,6 +160,8 @@ pub struct Counters {
     pub responses: u64,
     /// Of `responses`, those with a 5xx status.
     pub server_errors: u64,
+    /// Response heads, by the class of their status.
+    pub answers: Answers,
     /// Requests that their caller dropped.
     pub cancelled: u64,
     /// Dials started.
@@ -171,6 +182,31 @@ pub struct Counters {
     pub refusals: BTreeMap<String, u64>,
     /// How attempts went, as the breaker sees them.
     pub verdicts: Verdicts,
+}
+
+/// Response heads by the class of their status. They serialize as `1xx` to `5xx`, and `429`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Answers {
+    /// 101, the only 1xx status that is a final answer.
+    #[serde(rename = "1xx")]
+    pub informational: u64,
+    /// 2xx.
+    #[serde(rename = "2xx")]
+    pub success: u64,
+    /// 3xx.
+    #[serde(rename = "3xx")]
+    pub redirection: u64,
+    /// 4xx, without 429.
+    #[serde(rename = "4xx")]
+    pub client_error: u64,
+    /// 429.
+    #[serde(rename = "429")]
+    pub too_many_requests: u64,
+    /// 5xx, and any higher status.
+    #[serde(rename = "5xx")]
+    pub server_error: u64,
 }
 
 /// How attempts went. Each request that was sent has one verdict, and so has each dial that failed.

@@ -5,11 +5,11 @@ use std::fmt;
 use std::iter;
 
 use super::{
-    BreakerState, Counters, FleetState, FleetStats, Followed, Histogram, OptionalLimits,
-    OriginStats, RouteStats, Stats, TenantStats,
+    BreakerState, Counters, FleetState, FleetStats, Followed, HealthStats, Histogram,
+    OptionalLimits, OriginStats, RouteStats, Stats, TenantStats,
 };
 
-const HEADINGS: [&str; 12] = [
+const HEADINGS: [&str; 13] = [
     "origin",
     "limit",
     "connected",
@@ -21,13 +21,14 @@ const HEADINGS: [&str; 12] = [
     "refused",
     "wait p99",
     "reply p99",
+    "health",
     "",
 ];
 
 type StatsRow = [String; HEADINGS.len()];
 
-/// A row for each origin, with its routes and its busiest tenants below it, and lines for the fleet
-/// and the total.
+/// A row for each origin, with its routes and its busiest tenants below it. Then a line for each
+/// origin or route in trouble, and lines for the fleet and the total.
 ///
 /// `limit` is `connections+borrow`, or for a route or a tenant its own `in_flight`. `failed` counts
 /// errors and 5xx answers. The two p99 columns give the upper bound of a histogram bucket. Anything
@@ -54,6 +55,13 @@ impl fmt::Display for Stats {
             }
             writeln!(f, "{}", format!("{line}  {notes}").trim_end())?;
         }
+        for (origin, stats) in &self.origins {
+            write_trouble(f, origin, &stats.health)?;
+            let routes = stats.routes.iter();
+            for (name, route) in routes.filter(|(_, it)| it.health.reason != stats.health.reason) {
+                write_trouble(f, &format!("{origin} route {name}"), &route.health)?;
+            }
+        }
         if let Some(fleet) = &self.fleet {
             writeln!(f, "fleet: {}", fleet_line(fleet).escape_debug())?;
         }
@@ -64,6 +72,14 @@ impl fmt::Display for Stats {
             total.sockets, total.limit, total.peak_sockets, total.spare_busy, total.spare
         )
     }
+}
+
+fn write_trouble(f: &mut fmt::Formatter<'_>, level: &str, health: &HealthStats) -> fmt::Result {
+    if !health.state.is_trouble() {
+        return Ok(());
+    }
+    let line = format!("{level}: {health}");
+    writeln!(f, "{}", line.replace(char::is_control, " "))
 }
 
 fn fleet_line(fleet: &FleetStats) -> String {
@@ -107,6 +123,7 @@ fn origin_row(origin: &str, stats: &OriginStats) -> StatsRow {
         sum(&counters.refusals).to_string(),
         p99(&stats.queue_wait),
         p99(&stats.latency),
+        stats.health.state.to_string(),
         notes(stats).join(", "),
     ]
 }
@@ -125,6 +142,7 @@ fn route_row(name: &str, route: &RouteStats) -> StatsRow {
         sum(&counters.refusals).to_string(),
         p99(&route.queue_wait),
         p99(&route.latency),
+        route.health.state.to_string(),
         holds(route.breaker, route.throttled, route.followed.as_ref()).join(", "),
     ]
 }
@@ -228,13 +246,17 @@ mod tests {
             "origins": {
                 "http://a": {
                     "limits": { "connections": 16, "borrow": 8 },
-                    "connected": 1, "free": 1, "breaker": "closed",
+                    "connected": 1, "free": 1, "breaker": "closed", "health": { "state": "healthy" },
                     "counters": { "requests": 1 },
                     "queue_wait": { "count": 1, "sum_seconds": 0, "buckets": [[0.00025, 1]] },
                     "latency": { "count": 1, "sum_seconds": 2, "buckets": [[2.5, 1]] },
                 },
                 "http://b": {
                     "name": "slow",
+                    "health": {
+                        "state": "breaker_open", "reason": "It is open.",
+                        "since": 1_800_000_000, "setting": "breaker",
+                    },
                     "limits": { "connections": 32 },
                     "connected": 32, "running": 32, "queued": 68, "unread": 2,
                     "breaker": "open", "oldest_running_seconds": 12.2,
@@ -246,10 +268,11 @@ mod tests {
             },
         }));
         let expected = "\
-origin           limit  connected  free  running  queued  requests  failed  refused  wait p99  reply p99
-http://a          16+8          1     1        0       0         1       0        0     250µs       2.5s
-http://b (slow)     32         32     0       32      68       110       6        4         -          -  \
+origin           limit  connected  free  running  queued  requests  failed  refused  wait p99  reply p99        health
+http://a          16+8          1     1        0       0         1       0        0     250µs       2.5s       healthy
+http://b (slow)     32         32     0       32      68       110       6        4         -          -  breaker_open  \
 breaker open, 2 unread, oldest running 12s
+http://b: breaker_open since 2027-01-15T08:00:00Z. It is open. See `breaker`.
 sockets: 33 of 72 (peak 40); spare slots in use: 0 of 24";
         assert_eq!(table, expected);
     }
@@ -268,10 +291,10 @@ sockets: 33 of 72 (peak 40); spare slots in use: 0 of 24";
             ] },
         } } }));
         let expected = "\
-origin           limit  connected  free  running  queued  requests  failed  refused  wait p99  reply p99
-http://a            16          0     0        4       9         0       0        0         -          -  2 tenants active
-  route reports      4                         4       9        13       0        0         -          -  breaker half open
-  tenant acme        -                         3       9                                                  throttled
+origin           limit  connected  free  running  queued  requests  failed  refused  wait p99  reply p99  health
+http://a            16          0     0        4       9         0       0        0         -          -    idle  2 tenants active
+  route reports      4                         4       9        13       0        0         -          -    idle  breaker half open
+  tenant acme        -                         3       9                                                          throttled
   tenant a\\nb        -                         1       0
 ";
         assert!(table.starts_with(expected), "{table}");

@@ -194,6 +194,12 @@ impl Callers {
         }
     }
 
+    pub(super) fn evict_all(&self) {
+        for (_, caller) in self.0.registered.lock().iter() {
+            caller.evict(caller.observe());
+        }
+    }
+
     fn evict_overdue(&self) {
         let limits = *self.0.limits.lock();
         let draining = self.is_draining();

@@ -37,7 +37,7 @@ use super::rules::{Entrypoint, Rules};
 use base_url::BaseUrl;
 pub(super) use headers::LoopMark;
 pub(super) use idle_tunnels::OpenTunnels;
-use own_refusal::OwnRefusal;
+pub(super) use own_refusal::OwnRefusal;
 use problem::Problem;
 pub(super) use problem::slow_head;
 pub(super) use refused_head::RefusedHead;
@@ -134,7 +134,10 @@ impl<'a> Session<'a> {
             Err(problem) if connects || problem.ends_connection() => true,
             _ => self.shared.callers.should_close(),
         };
-        let error = outcome.as_ref().err().map(Problem::kind);
+        let problem = outcome.as_ref().err();
+        let error = problem
+            .inspect(|it| it.count_in(&self.shared.status))
+            .map(Problem::kind);
         let mut response = outcome.unwrap_or_else(|problem| match is_grpc {
             true => grpc::answer(problem, is_repeatable),
             false => problem.into_response(is_repeatable),
@@ -201,7 +204,10 @@ impl<'a> Session<'a> {
             record.origin = Some(origin.clone());
         }
         let at_origin = |refusal| Problem::at(refusal, origin);
-        let labels = labels::take(&mut head.headers)?;
+        let mut labels = labels::take(&mut head.headers)?;
+        if let Some(record) = record {
+            labels.insert(record.notes.clone());
+        }
         self.acquire_permit(&handle).map_err(at_origin)?;
 
         // A transport stands in for its SDK's own connection, so the hop must leave no trace. Its

@@ -1,6 +1,6 @@
 //! The refusals that are the sidecar's own, as opposed to the errors of its [`watertight::Client`].
 //!
-//! To add one, declare it here and list it in `docs/sidecar-errors.md`.
+//! To add one, declare it here, add it to `kinds`, and list it in `docs/sidecar-errors.md`.
 
 /// RFC 9209's error for a request that the configuration rules out.
 pub(super) const DENIED: &str = "http_request_denied";
@@ -11,7 +11,7 @@ pub(super) const FULL: &str = "connection_limit_reached";
 
 /// One reason for the sidecar to refuse a request, with all that its answer says.
 #[derive(Clone, Copy)]
-pub(super) struct OwnRefusal {
+pub(in crate::sidecar) struct OwnRefusal {
     pub(super) status: u16,
     /// The `error` parameter of `Proxy-Status`.
     pub(super) proxy_error: &'static str,
@@ -22,6 +22,31 @@ pub(super) struct OwnRefusal {
 }
 
 impl OwnRefusal {
+    /// Every kind, so that each is counted from zero.
+    pub(in crate::sidecar) fn kinds() -> impl Iterator<Item = &'static str> {
+        let all = [
+            Self::BAD_TARGET,
+            Self::BAD_HEADER,
+            Self::BAD_HEAD,
+            Self::BROKEN_BODY,
+            Self::NO_TOKEN,
+            Self::FOREIGN_HOST,
+            Self::NOT_CONFIGURED,
+            Self::RATE_IN_TUNNEL,
+            Self::UNKNOWN_NAME,
+            Self::SLOW_HEAD,
+            Self::MISDIRECTED,
+            Self::LARGE_HEAD,
+            Self::LAST_HOP,
+            Self::UNKNOWN_CODING,
+            Self::CONNECT_IN_HTTP2,
+            Self::STRAY_UPGRADE,
+            Self::TOO_MANY_CALLERS,
+            Self::LOOP,
+        ];
+        all.into_iter().map(|refusal| refusal.kind)
+    }
+
     pub(super) const BAD_TARGET: Self = Self {
         status: 400,
         proxy_error: INVALID,

@@ -11,6 +11,7 @@ use watertight::{Body, Error, ErrorKind, Origin};
 
 use super::own_refusal::{DENIED, FULL, INVALID, OwnRefusal};
 use super::retry_advice;
+use crate::admin::Status;
 
 /// The field that names a problem's kind. No origin's answer keeps it, so it marks the sidecar's own.
 pub(super) const KIND: HeaderName = HeaderName::from_static("watertight-error");
@@ -19,7 +20,7 @@ pub(super) const KIND: HeaderName = HeaderName::from_static("watertight-error");
 pub(super) const SENT: HeaderName = HeaderName::from_static("watertight-sent");
 
 /// Why a caller gets no answer from an origin.
-pub(super) struct Problem(Box<ProblemFields>);
+pub(in crate::sidecar) struct Problem(Box<ProblemFields>);
 
 struct ProblemFields {
     status: u16,
@@ -30,6 +31,8 @@ struct ProblemFields {
     origin: Option<Origin>,
     may_have_been_sent: bool,
     was_retried: bool,
+    /// Whether the sidecar itself refuses, and not its client.
+    is_own: bool,
     retry_after: Option<Duration>,
 }
 
@@ -58,6 +61,24 @@ impl Problem {
 
     pub(super) fn message(&self) -> &str {
         &self.0.message
+    }
+
+    /// Counts a refusal of the sidecar's own. A caller that broke off is no trouble of ours.
+    pub(super) fn count_in(&self, status: &Status) {
+        let ProblemFields {
+            kind,
+            message,
+            origin,
+            ..
+        } = &*self.0;
+        if self.0.is_own {
+            let broke_off =
+                [OwnRefusal::BROKEN_BODY.kind, OwnRefusal::SLOW_HEAD.kind].contains(kind);
+            let message = origin
+                .as_ref()
+                .map_or(message.clone(), |it| format!("{it}: {message}"));
+            status.refused(kind, (!broke_off).then_some(&message));
+        }
     }
 
     /// Whether the answer closes the connection: a shed caller's to free its descriptor, and a slow
@@ -97,7 +118,8 @@ impl Problem {
     }
 
     /// The answer to a head that did not become a request, which hyper therefore cannot write.
-    pub(super) fn into_bytes(self) -> String {
+    pub(in crate::sidecar) fn into_bytes(self, counted_in: &Status) -> String {
+        self.count_in(counted_in);
         let status = StatusCode::from_u16(self.0.status).unwrap_or(StatusCode::BAD_REQUEST);
         let (proxy_status, kind, body) = (self.proxy_status(), self.kind(), self.json());
         format!(
@@ -128,9 +150,9 @@ impl Problem {
     }
 }
 
-/// The bytes of the 408 for a head that never ended.
-pub(in crate::sidecar) fn slow_head() -> String {
-    Problem::from(OwnRefusal::SLOW_HEAD).into_bytes()
+/// The 408 for a head that never ended.
+pub(in crate::sidecar) fn slow_head() -> Problem {
+    Problem::from(OwnRefusal::SLOW_HEAD)
 }
 
 impl From<OwnRefusal> for Problem {
@@ -143,6 +165,7 @@ impl From<OwnRefusal> for Problem {
             origin: None,
             may_have_been_sent: false,
             was_retried: false,
+            is_own: true,
             retry_after: None,
         }))
     }
@@ -172,6 +195,7 @@ impl From<Error> for Problem {
             origin: failure.origin().cloned(),
             may_have_been_sent: failure.may_have_been_sent(),
             was_retried: failure.was_retried(),
+            is_own: false,
             retry_after: failure.retry_after(),
             message: format!("{:#}", anyhow::Error::new(failure)),
         }))

@@ -78,11 +78,11 @@ impl RefusedHead {
         (encoded != target).then(|| [method, &encoded, rest].join(&b' '))
     }
 
-    /// The bytes of the answer that says why the head was refused with `error`.
-    pub(in crate::sidecar) fn answer(&self, error: &hyper::Error) -> String {
+    /// The answer that says why the head was refused with `error`.
+    pub(in crate::sidecar) fn answer(&self, error: &hyper::Error) -> Problem {
         use httparse::Error::{HeaderName, HeaderValue, NewLine, Token, Version};
         if error.is_parse_too_large() {
-            return Problem::from(OwnRefusal::LARGE_HEAD).into_bytes();
+            return Problem::from(OwnRefusal::LARGE_HEAD);
         }
         let cause = match parse(&self.bytes) {
             _ if self.bytes.first() == Some(&TLS_HANDSHAKE) => {
@@ -98,9 +98,7 @@ impl RefusedHead {
             Err(HeaderValue) => "a field's value has a control character",
             _ => &error.to_string(),
         };
-        Problem::from(OwnRefusal::BAD_HEAD)
-            .with_advice(cause)
-            .into_bytes()
+        Problem::from(OwnRefusal::BAD_HEAD).with_advice(cause)
     }
 }
 

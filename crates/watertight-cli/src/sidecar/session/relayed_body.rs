@@ -43,6 +43,23 @@ impl RelayedBody {
             request,
         })
     }
+
+    fn mark_whole(&mut self) {
+        if let Some(record) = &mut self.record {
+            record.is_whole = true;
+        }
+    }
+}
+
+impl Drop for RelayedBody {
+    fn drop(&mut self) {
+        // hyper does not poll for the end of a body once it has written the stated length.
+        if self.record.is_some()
+            && (self.body.is_end_stream() || self.body.size_hint().upper() == Some(0))
+        {
+            self.mark_whole();
+        }
+    }
 }
 
 impl hyper::body::Body for RelayedBody {
@@ -77,6 +94,7 @@ impl hyper::body::Body for RelayedBody {
                 let trailers = frame.into_trailers().unwrap_or_default();
                 self.request.caller().last_chunk.set(&trailers);
                 self.has_left_trailers = true;
+                self.mark_whole();
                 // hyper does not always flush after a body has paused.
                 cx.waker().wake_by_ref();
                 Poll::Pending
@@ -84,6 +102,12 @@ impl hyper::body::Body for RelayedBody {
             next => {
                 if let (Some(record), Some(Ok(frame))) = (&mut self.record, &next) {
                     record.bytes += frame.data_ref().map_or(0, Bytes::len);
+                }
+                if next
+                    .as_ref()
+                    .is_none_or(|it| it.as_ref().is_ok_and(Frame::is_trailers))
+                {
+                    self.mark_whole();
                 }
                 Poll::Ready(next)
             }

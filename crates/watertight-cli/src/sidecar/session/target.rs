@@ -28,7 +28,7 @@ impl<'a> Session<'a> {
         let https = match uri.scheme_str() {
             None => {
                 return target_at(&self.entrypoint, rules, path)
-                    .ok_or_else(|| OwnRefusal::UNKNOWN_NAME.into());
+                    .ok_or_else(|| unknown_name(rules, path));
             }
             Some("http") => false,
             Some("https") => true,
@@ -114,8 +114,7 @@ fn target_at<'r>(
             prefix: matches!(entrypoint, Entrypoint::Origin(_)).then_some(""),
         });
     }
-    let target = path.as_str().strip_prefix('/')?;
-    let (name, rest) = target.split_at(target.find(['/', '?']).unwrap_or(target.len()));
+    let (name, rest) = split_name(path)?;
     let named = rules.named(name)?;
     let path = if rest.starts_with('/') {
         rest.try_into()
@@ -127,4 +126,18 @@ fn target_at<'r>(
         path: path.ok()?,
         prefix: named.prefix.as_deref(),
     })
+}
+
+/// The first segment of `path`, and all that follows it.
+fn split_name(path: &PathAndQuery) -> Option<(&str, &str)> {
+    let target = path.as_str().strip_prefix('/')?;
+    Some(target.split_at(target.find(['/', '?']).unwrap_or(target.len())))
+}
+
+fn unknown_name(rules: &Rules, path: &PathAndQuery) -> Problem {
+    let problem = Problem::from(OwnRefusal::UNKNOWN_NAME);
+    match split_name(path).and_then(|(name, _)| rules.removed_name(name)) {
+        Some(name) => problem.with_advice(&format!("a reload has removed the name `{name}`")),
+        None => problem,
+    }
 }

@@ -18,6 +18,10 @@ pub(crate) struct Health {
     settings: Option<BreakerSettings>,
     /// Set from opening until a probe succeeds. Once the time has passed, the breaker is half open.
     open_until: Option<Time>,
+    /// When the breaker last went from closed to open.
+    opened_at: Time,
+    /// Whether it was silence that opened the breaker the latest time, and not a failure.
+    opened_by_stall: bool,
     /// The latest probe, and until when it is the only one. A probe that hangs would otherwise
     /// keep the breaker open long after the origin is well.
     probe: Option<(RequestId, Time)>,
@@ -28,6 +32,15 @@ pub(crate) struct Health {
     silence: Silence,
     /// The slots of a crowded spare that the origin's answers have earned it.
     earned: usize,
+}
+
+/// The story of a breaker that is not closed.
+#[derive(Clone, Copy)]
+pub(crate) struct Opening {
+    pub(crate) since: Time,
+    /// When the cool-down ends or ended.
+    pub(crate) until: Time,
+    pub(crate) is_for_stall: bool,
 }
 
 /// A stopwatch that runs while any request waits for the origin, and is zeroed by any byte from it.
@@ -61,6 +74,14 @@ impl Health {
     /// When the breaker's cool-down ends or ended, unless the breaker is closed.
     pub(crate) fn open_until(&self) -> Option<Time> {
         self.open_until
+    }
+
+    pub(crate) fn opening(&self) -> Option<Opening> {
+        self.open_until.map(|until| Opening {
+            since: self.opened_at,
+            until,
+            is_for_stall: self.opened_by_stall,
+        })
     }
 
     pub(crate) fn state(&self, now: Time) -> Option<BreakerState> {
@@ -121,11 +142,17 @@ impl Health {
             return Some(false);
         }
         let opens = self.open_until.is_some() || self.is_one_too_many(&settings, failed, now);
-        opens.then(|| self.open(now)).map(|()| true)
+        opens.then(|| self.open(false, now)).map(|()| true)
     }
 
-    pub(crate) fn open(&mut self, now: Time) {
+    pub(crate) fn open_for_stall(&mut self, now: Time) {
+        self.open(true, now);
+    }
+
+    fn open(&mut self, by_stall: bool, now: Time) {
+        let opened_at = self.open_until.map_or(now, |_| self.opened_at);
         self.begin_epoch(self.settings.map(|settings| now + settings.cool_down));
+        (self.opened_at, self.opened_by_stall) = (opened_at, by_stall);
     }
 
     /// A request begins to wait for the origin.
@@ -248,7 +275,7 @@ mod tests {
     fn probe_that_hangs_makes_way_after_a_cool_down() {
         let (mut health, mut ids) = (with_breaker(), SlotMap::with_key());
         let [hung, next, third] = [(); 3].map(|()| ids.insert(()));
-        health.open(Time::ZERO);
+        health.open_for_stall(Time::ZERO);
         assert_eq!(health.admit(hung, true, 5 * SECOND), Ok(()));
         assert!(health.admit(next, true, 9 * SECOND).is_err());
         assert_eq!(health.admit(next, true, 10 * SECOND), Ok(()));

@@ -6,9 +6,9 @@ use super::durations::Durations;
 use super::follower::Follower;
 use super::limiter::Hold;
 use super::meter::Meter;
-use super::{Account, Blocked};
+use super::{Account, Blocked, Route};
 use crate::ledger::records::{RequestRecord, Requests};
-use crate::ledger::terms::{Lane, Level, NEVER, Refusal, RequestId, Time, Verdict};
+use crate::ledger::terms::{Lane, Level, NEVER, Obstacle, Refusal, RequestId, Time, Verdict};
 
 /// No origin is blamed for failing to answer a caller who gave it less than this.
 const LEAST_FAIR_TIME: Duration = Duration::from_millis(20);
@@ -64,6 +64,19 @@ impl Account {
             (Some((level, Hold::Until(until))), _) => Some((level, until)),
             (None, Some(Blocked::Rate(until))) => Some((Level::Origin, until)),
             _ => None,
+        }
+    }
+
+    /// What keeps a queued request from a slot, where no rate or quota does.
+    pub(crate) fn obstacle(&self, request: &RequestRecord, now: Time) -> Obstacle {
+        if let Some((level, _)) = self.held_inside(request, now) {
+            return Obstacle::InFlight(level);
+        }
+        match self.queue.blocked() {
+            Some(Blocked::DialPace(_)) => Obstacle::DialPace,
+            _ if self.meter.unread > 0 => Obstacle::UnreadResponses(self.meter.unread),
+            Some(Blocked::Total { .. } | Blocked::Spare | Blocked::Overdrawn) => Obstacle::Total,
+            _ => Obstacle::Slots,
         }
     }
 
@@ -177,7 +190,7 @@ impl Account {
     /// long as our queue had it, and twice its usual time or else half of the configured `timeout`.
     /// So a caller with an absurd deadline of its own opens no breaker.
     pub(crate) fn had_time_for(&self, request: &RequestRecord, now: Time) -> bool {
-        let route = self.levels.as_ref().and_then(|it| it.route(request.lane));
+        let route = self.route_of(request.lane);
         let usual = route.map_or(&self.meter, |it| &it.meter).mean_latency();
         let settings = route.and_then(|it| it.index);
         let settings = settings.map_or(&self.settings, |it| &self.settings.routes[it].settings);
@@ -197,8 +210,39 @@ impl Account {
         }
     }
 
+    /// The origin has sent or taken bytes of the request's. How long that took is learned by the
+    /// narrowest level alone, so that a route of long polls does not excuse the others.
+    #[inline]
+    pub(crate) fn heard(&mut self, request: &RequestRecord, now: Time) {
+        let route = self
+            .levels
+            .as_mut()
+            .and_then(|it| it.route_mut(request.lane));
+        let meter = route.map_or(&mut self.meter, |it| &mut it.meter);
+        meter.vitals.heard(now - request.silent_since(), now);
+    }
+
+    /// Tells the vitals of the lane's levels that one of its requests has been turned away.
+    pub(crate) fn note_refusal(&mut self, lane: Lane, why: Refusal, now: Time) {
+        match why {
+            // The breaker speaks for itself.
+            Refusal::CircuitOpen(Level::Origin | Level::Route, _) => {}
+            // The origin hears of the dial itself.
+            Refusal::DialFailed(kind) => {
+                if let Some(route) = self.levels.as_mut().and_then(|it| it.route_mut(lane)) {
+                    route.meter.vitals.dial_failed(kind, now);
+                }
+            }
+            _ => self.count(lane, |meter| meter.vitals.refused(why, now)),
+        }
+    }
+
+    pub(crate) fn route_of(&self, lane: Lane) -> Option<&Route> {
+        self.levels.as_ref()?.route(lane)
+    }
+
     fn durations(&self, lane: Lane) -> &Durations {
-        let route = self.levels.as_ref().and_then(|it| it.route(lane));
+        let route = self.route_of(lane);
         route.map_or(&self.durations, |route| &route.durations)
     }
 }

@@ -3,8 +3,9 @@
 
 use std::time::Duration;
 
+use super::vitals::Vitals;
 use crate::error::ErrorKind;
-use crate::ledger::terms::{Outcome, Verdict};
+use crate::ledger::terms::{Answer, Outcome, StatusClass, Verdict};
 use crate::stats::{Counters, Histogram, Peak};
 
 #[derive(Clone, Default)]
@@ -16,13 +17,25 @@ pub(crate) struct Meter {
     pub(crate) counters: Counters,
     pub(crate) queue_wait: Histogram,
     pub(crate) latency: Histogram,
+    pub(crate) duration: Histogram,
+    pub(crate) vitals: Vitals,
 }
 
 impl Meter {
-    pub(crate) fn answered(&mut self, latency: Duration, server_error: bool) {
+    pub(crate) fn answered(&mut self, latency: Duration, answer: Answer) {
         self.counters.responses += 1;
-        self.counters.server_errors += u64::from(server_error);
+        self.counters.server_errors += u64::from(answer.class == StatusClass::ServerError);
         self.latency.record(latency);
+        let Some(status) = answer.status else { return };
+        let answers = &mut self.counters.answers;
+        *match status.as_u16() {
+            200..300 => &mut answers.success,
+            ..200 => &mut answers.informational,
+            300..400 => &mut answers.redirection,
+            429 => &mut answers.too_many_requests,
+            400..500 => &mut answers.client_error,
+            500.. => &mut answers.server_error,
+        } += 1;
     }
 
     pub(crate) fn mean_latency(&self) -> Duration {

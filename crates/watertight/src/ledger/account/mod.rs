@@ -22,6 +22,7 @@ mod retry_budget;
 mod share;
 mod sharing;
 mod socket_set;
+mod vitals;
 mod window;
 
 use std::sync::Arc;
@@ -30,17 +31,20 @@ pub(super) use self::bucket::Bucket;
 use self::durations::Durations;
 use self::endpoint::Endpoint;
 use self::health::Health;
+pub(super) use self::health::Opening;
 pub(super) use self::holds::QueueStep;
 use self::lending::Lending;
 use self::levels::Levels;
 pub(super) use self::levels::{Changes, LevelState, Route};
-use self::limiter::Limiter;
+pub(super) use self::limiter::Limiter;
 use self::meter::Meter;
 pub(super) use self::queue::Blocked;
 use self::queue::Queue;
 use self::retry_budget::RetryBudget;
 pub(super) use self::share::Share;
 use self::socket_set::IdleSocket;
+pub(crate) use self::vitals::Diagnosis;
+pub(super) use self::vitals::{NOTABLE_WAIT, Vitals};
 use super::records::{RequestRecord, RequestState, Requests};
 use super::terms::{AccountSettings, Awaiting, Lane, Level, RequestId, Time};
 use crate::config::{Protocol, Settings};
@@ -79,6 +83,7 @@ pub(super) enum Offer {
 impl Account {
     pub(super) fn new(settings: AccountSettings, now: Time) -> Self {
         let mut account = Self::default();
+        account.meter.vitals.created = now;
         account.endpoint.expect(settings.protocol);
         account.configure(settings, &Requests::default(), now);
         account

@@ -1,10 +1,13 @@
 //! What happens to a request that has been sent: its answer, its progress and its end.
 
+use http::StatusCode;
+
 use crate::announcement::{Announcement, Reception};
 use crate::error::ErrorKind;
 use crate::ledger::records::{RequestRecord, RequestState};
 use crate::ledger::{
-    Awaiting, Ledger, NEVER, Need, Outcome, RequestId, Reuse, SocketId, StatusClass, Verdict,
+    Answer, Awaiting, Ledger, NEVER, Need, Outcome, RequestId, Reuse, SocketId, StatusClass,
+    Verdict,
 };
 
 impl Ledger {
@@ -20,9 +23,9 @@ impl Ledger {
     }
 
     /// The response head of a request that is not on loan has come.
-    pub(crate) fn answered(&mut self, id: RequestId, status: StatusClass) {
+    pub(crate) fn answered(&mut self, id: RequestId, answer: Answer) {
         if let Some(origin) = self.running(id).map(|request| request.origin) {
-            self.note_answer(id, status);
+            self.note_answer(id, answer);
             self.settle(origin);
         }
     }
@@ -33,32 +36,38 @@ impl Ledger {
             return;
         };
         self.leave(id);
-        self.requests[id].awaiting = awaiting;
+        let request = &mut self.requests[id];
+        if std::mem::replace(&mut request.awaiting, awaiting) != Awaiting::Origin {
+            // The time that the request spent waiting for its caller is no silence of the origin's.
+            request.resumed = self.now;
+        }
         self.enter(id, RequestState::Running);
         if heard {
             self.note_heard(id);
             if !judged && let Some(verdict) = Verdict::of_stream(&self.requests[id], self.now) {
-                self.judge(id, Some(verdict));
+                self.judge(id, Some(verdict), None);
                 return self.settle(origin);
             }
         }
         self.rank(origin);
     }
 
-    /// A request has taken its socket with it, as a tunnel or an upgrade. It runs until that closes.
-    pub(crate) fn handed_over(&mut self, id: RequestId) {
+    /// A request has taken its socket with it, as a tunnel or as an upgrade with this `status`. It
+    /// runs until that closes.
+    pub(crate) fn handed_over(&mut self, id: RequestId, status: Option<StatusCode>) {
         if self.running(id).is_some_and(|it| it.answered.is_none()) {
             self.announced(id, &Announcement::default());
-            self.note_answer(id, StatusClass::Sound);
+            let class = StatusClass::Sound;
+            self.note_answer(id, Answer { class, status });
         }
         self.progress(id, Awaiting::Writer, true);
         if let Some(&RequestRecord { origin, .. }) = self.running(id) {
-            self.judge(id, Some(Verdict::Succeeded));
+            self.judge(id, Some(Verdict::Succeeded), None);
             self.settle(origin);
         }
     }
 
-    /// A request is done with `socket`. `status` is its head's, unless `answered` has reported it.
+    /// A request is done with `socket`. `answer` is its head, unless `answered` has reported it.
     ///
     /// Returns false if the caller must not hear of this, because it ran on a loan that failed or
     /// has been recalled.
@@ -66,7 +75,7 @@ impl Ledger {
         &mut self,
         id: RequestId,
         socket: SocketId,
-        status: Option<StatusClass>,
+        answer: Option<Answer>,
         outcome: Outcome,
         reuse: Reuse,
     ) -> bool {
@@ -83,8 +92,8 @@ impl Ledger {
             self.leave(id);
             self.enter_running(id);
         }
-        if let Some(status) = status {
-            self.note_answer(id, status);
+        if let Some(answer) = answer {
+            self.note_answer(id, answer);
         }
         self.note_end(id, outcome, reuse);
 
@@ -104,7 +113,7 @@ impl Ledger {
         self.release(id, reuse);
         let request = &mut self.requests[id];
         request.awaiting = Awaiting::Origin;
-        (request.answered, request.judged) = (None, false);
+        (request.answered, request.status, request.judged) = (None, None, false);
         if request.need == Need::Lendable {
             request.need = Need::Pooled;
         }
@@ -121,31 +130,38 @@ impl Ledger {
 
     fn note_heard(&mut self, id: RequestId) {
         let request = &mut self.requests[id];
-        request.heard = self.now;
         let account = &mut self.accounts[request.origin];
+        account.heard(request, self.now);
+        request.heard = self.now;
         account.health.heard(request.epoch, self.now);
         if let Some(levels) = &mut account.levels {
             levels.heard(request, self.now);
         }
     }
 
-    fn note_answer(&mut self, id: RequestId, status: StatusClass) {
+    fn note_answer(&mut self, id: RequestId, answer: Answer) {
         let request = &mut self.requests[id];
-        request.answered = Some(self.now);
+        (request.answered, request.status) = (Some(self.now), answer.status);
         let account = &mut self.accounts[request.origin];
-        let (latency, failed) = (self.now - request.sent, status == StatusClass::ServerError);
-        account.count(request.lane, |meter| meter.answered(latency, failed));
+        let latency = self.now - request.sent;
+        account.count(request.lane, |meter| meter.answered(latency, answer));
         account.answered(request, self.now);
         account.endpoint.answered();
         account.queue.answered(self.now);
         self.note_heard(id);
-        self.judge(id, Verdict::of_head(status));
+        self.judge(id, Verdict::of_head(answer.class), None);
     }
 
     fn note_end(&mut self, id: RequestId, outcome: Outcome, reuse: Reuse) {
         let request = &self.requests[id];
         let account = &mut self.accounts[request.origin];
-        account.count(request.lane, |meter| meter.ended(outcome));
+        match outcome {
+            Outcome::Complete => {
+                let duration = self.now - request.sent;
+                account.count(request.lane, |meter| meter.duration.record(duration));
+            }
+            _ => account.count(request.lane, |meter| meter.ended(outcome)),
+        }
         if request.deadline != NEVER && outcome == Outcome::Complete && !request.judged {
             account.note_duration(request, self.now);
         }
@@ -164,6 +180,6 @@ impl Ledger {
             }
         }
         let verdict = Verdict::of_end(account, request, outcome, self.now);
-        self.judge(id, verdict);
+        self.judge(id, verdict, Some(outcome));
     }
 }

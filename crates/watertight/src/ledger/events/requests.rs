@@ -58,6 +58,10 @@ impl Ledger {
         if account.held_inside(request, self.now).is_none() {
             account.queue.given_up(false, self.now);
         }
+        if request.state == RequestState::AwaitsConnection {
+            let (waited, now) = (self.now - request.granted, self.now);
+            account.count(request.lane, |meter| meter.vitals.abandoned(waited, now));
+        }
         self.withdraw(id, outcome);
         self.settle(origin);
         true

@@ -81,7 +81,9 @@ impl Ledger {
         }
         if !carries {
             let verdict = Verdict::of_error(kind);
-            self.accounts[origin].meter.judged(verdict);
+            let meter = &mut self.accounts[origin].meter;
+            meter.judged(verdict);
+            meter.vitals.dial_failed(kind, self.now);
             self.judge_origin(origin, epoch, verdict);
         }
         self.settle(origin);
@@ -104,7 +106,7 @@ impl Ledger {
         while let Some(&request) = self.sockets[id].requests.last() {
             debug_assert_eq!(self.requests[request].state, RequestState::Running);
             if self.requests[request].answered.is_some() {
-                self.judge(request, Some(Verdict::Ours));
+                self.judge(request, Some(Verdict::Ours), None);
                 self.release(request, Reuse::No);
                 self.erase(request);
             } else {

@@ -1,6 +1,6 @@
 //! Time passes, and timers fire.
 
-use crate::ledger::account::{Account, Blocked};
+use crate::ledger::account::Account;
 use crate::ledger::records::RequestRecord;
 use crate::ledger::timers::Timer;
 use crate::ledger::{Ledger, NEVER, Obstacle, OriginId, Refusal, Time};
@@ -30,7 +30,7 @@ impl Ledger {
             return self.forget(origin);
         }
         if Timer::Stall.is_due(&self.accounts[origin], now) {
-            self.accounts[origin].health.open(now);
+            self.accounts[origin].health.open_for_stall(now);
             self.breaker_opened(origin);
         }
         self.sweep(origin);
@@ -65,13 +65,5 @@ fn why_still_queued(account: &Account, request: &RequestRecord, now: Time) -> Re
     if let Some((level, until)) = account.throttled(request, now) {
         return Refusal::RateLimited(level, until.saturating_sub(now));
     }
-    if let Some((level, _)) = account.held_inside(request, now) {
-        return Refusal::QueueTimeout(Obstacle::InFlight(level));
-    }
-    Refusal::QueueTimeout(match account.queue.blocked() {
-        Some(Blocked::DialPace(_)) => Obstacle::DialPace,
-        _ if account.meter.unread > 0 => Obstacle::UnreadResponses(account.meter.unread),
-        Some(Blocked::Total { .. } | Blocked::Spare | Blocked::Overdrawn) => Obstacle::Total,
-        _ => Obstacle::Slots,
-    })
+    Refusal::QueueTimeout(account.obstacle(request, now))
 }

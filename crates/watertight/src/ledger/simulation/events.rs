@@ -187,7 +187,9 @@ impl World {
         if let Some(status) = answer {
             self.announce(id, status);
         }
-        let stands = self.ledger.finish(id, socket, answer, outcome, reuse);
+        let stands = self
+            .ledger
+            .finish(id, socket, answer.map(Into::into), outcome, reuse);
         assert_eq!(stands, complete || !on_loan, "a failed loan is a recall");
         if !stands {
             return Some(());
@@ -226,7 +228,7 @@ impl World {
             }
         } else {
             self.announce(id, answer);
-            self.ledger.answered(id, answer);
+            self.ledger.answered(id, answer.into());
             self.note_answer(id, answer);
         }
         Some(())

@@ -236,7 +236,7 @@ impl<'a> Trial<'a> {
         };
         let keeps = head.is_some() || self.sockets[&on].1;
         let reuse = if keeps { Reuse::Yes(None) } else { Reuse::No };
-        if !self.ledger.finish(id, on, head, end, reuse) {
+        if !self.ledger.finish(id, on, head.map(Into::into), end, reuse) {
             return;
         }
         self.requests.remove(&id);

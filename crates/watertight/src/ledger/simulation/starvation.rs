@@ -197,7 +197,7 @@ impl Flood {
                     let (id, socket) = self
                         .running
                         .swap_remove(self.rng.usize(..self.running.len()));
-                    let status = Some(StatusClass::Sound);
+                    let status = Some(StatusClass::Sound.into());
                     self.ledger
                         .advance(self.ledger.now + Duration::from_millis(50));
                     (self.ledger).finish(id, socket, status, Outcome::Complete, Reuse::Yes(None));

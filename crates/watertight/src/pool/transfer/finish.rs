@@ -60,8 +60,9 @@ impl Transfer {
     fn hand_over(&mut self) {
         self.stage = Stage::Reported;
         let request = self.assignment.request;
+        let status = self.head.as_ref().map(|(head, _)| head.parts.status);
         self.guard.pool.update(|state| {
-            state.ledger.handed_over(request);
+            state.ledger.handed_over(request, status);
             state.exchanges.remove(request);
         });
     }
@@ -95,7 +96,7 @@ impl Transfer {
         };
         let (request, exchange) = (self.assignment.request, &self.assignment.exchange);
         let said = self.announcement();
-        let (socket, answer) = (self.guard.socket, self.status_class(said.as_ref()));
+        let (socket, answer) = (self.guard.socket, self.answer(said.as_ref()));
         let stands = self.guard.pool.update_at(now, |state| {
             if let Outcome::Again { .. } = outcome {
                 // Under the pool's lock, so that a caller who leaves now finds it in the queue.

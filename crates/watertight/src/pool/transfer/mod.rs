@@ -26,7 +26,7 @@ use crate::announcement::{Announcement, Reception};
 use crate::body::Body;
 use crate::config::Settings;
 use crate::error::Error;
-use crate::ledger::{Awaiting, Outcome, StatusClass};
+use crate::ledger::{Answer, Awaiting, Outcome, StatusClass};
 use crate::transport::tls::TlsInfo;
 
 /// One request on one connection. If it is dropped unfinished, as when its runtime shuts down, it
@@ -145,6 +145,9 @@ impl Transfer {
         };
         let head = make_head(addressed).map_err(TransferEnd::failed)?;
         self.sign_in = (self.assignment.exchange.sign_in).max(addressed.proxy_sign_in());
+        if let Some(notes) = call.notes() {
+            notes.left_queue(Some(self.assignment.queue_wait));
+        }
         self.is_head_request = call.method == Method::HEAD;
         let body = call.body.as_ref().and_then(Body::try_clone);
         let body = body.or_else(|| call.body.take()).unwrap_or_default();
@@ -193,15 +196,17 @@ impl Transfer {
     }
 
     /// What the head that the caller has yet to see says of the origin, given its `announcement`.
-    fn status_class(&self, announcement: Option<&Announcement>) -> Option<StatusClass> {
+    fn answer(&self, announcement: Option<&Announcement>) -> Option<Answer> {
         let (head, _) = self.head.as_ref()?;
         let is_over_limit = announcement.is_some_and(|it| it.reception == Reception::OverLimit);
-        Some(match head.parts.status {
+        let class = match head.parts.status {
             StatusCode::TOO_MANY_REQUESTS => StatusClass::TooManyRequests,
             _ if is_over_limit => StatusClass::TooManyRequests,
             status if status.is_server_error() => StatusClass::ServerError,
             _ => StatusClass::Sound,
-        })
+        };
+        let status = Some(head.parts.status);
+        Some(Answer { class, status })
     }
 
     /// Passes what has been read to the caller.

@@ -169,7 +169,7 @@ impl Transfer {
     /// Brings the ledger up to date, and then the caller.
     fn pass_on(&mut self, awaiting: Awaiting, moved: bool, now: Instant, cx: &Context<'_>) {
         let said = self.announcement();
-        let answer = self.status_class(said.as_ref());
+        let answer = self.answer(said.as_ref());
         let last_reported = *self.last_reported.get_or_insert(now);
         let heard = moved && now >= last_reported + REPORT_INTERVAL;
         if answer.is_some() || heard || awaiting != self.awaiting {

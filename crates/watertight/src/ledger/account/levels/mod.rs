@@ -19,7 +19,7 @@ use self::routes::Routes;
 pub(crate) use self::state::LevelState;
 use self::tenants::Tenants;
 use super::follower::Follower;
-use super::limiter::Hold;
+use super::limiter::{Hold, Limiter};
 use crate::config::Settings;
 use crate::labels::{Tenant, TenantId};
 use crate::ledger::claims::Scope;
@@ -69,6 +69,11 @@ impl Levels {
 
     pub(crate) fn route_mut(&mut self, lane: Lane) -> Option<&mut Route> {
         (lane.route > 0).then(|| self.routes.get_mut(lane.route))
+    }
+
+    /// The limiters of the lane's route and tenant.
+    pub(crate) fn limiters(&self, lane: Lane) -> [&Limiter; 2] {
+        self.states(lane).map(|(_, state)| &state.limiter)
     }
 
     pub(crate) fn routes(&self) -> &[Route] {

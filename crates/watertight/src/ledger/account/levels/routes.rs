@@ -43,7 +43,7 @@ impl Routes {
             let id = older
                 .get(&new.name)
                 .copied()
-                .unwrap_or_else(|| self.vacant());
+                .unwrap_or_else(|| self.vacant(now));
             self.all[id].configure(&new.limits, &new.settings, now);
             self.all[id].index = Some(index);
             self.ids.insert(new.name.clone(), id);
@@ -65,7 +65,7 @@ impl Routes {
         &mut self.all[id]
     }
 
-    fn vacant(&mut self) -> RouteId {
+    fn vacant(&mut self, now: Time) -> RouteId {
         let is_vacant =
             |id: &RouteId| self.all[*id].index.is_none() && self.all[*id].state.load() == 0;
         let id = (1..self.all.len())
@@ -75,6 +75,7 @@ impl Routes {
             Some(route) => *route = Route::default(),
             None => self.all.push(Route::default()),
         }
+        self.all[id].meter.vitals.created = now;
         id
     }
 }

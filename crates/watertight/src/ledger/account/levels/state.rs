@@ -78,6 +78,11 @@ impl LevelState {
         self.queued() > 0 && self.limiter.throttled_until(self.held_cost, now).is_some()
     }
 
+    /// The key of the level's own limit, other than `in_flight`, that holds its queue back.
+    pub(crate) fn holder(&self, now: Time) -> Option<&'static str> {
+        self.limiter.holder(self.held_cost, now)
+    }
+
     /// The refusal of a request that was waiting when this breaker, of `level`, opened.
     pub(super) fn barred(
         &self,
@@ -104,7 +109,7 @@ impl LevelState {
         };
         let stalled = health.stalls_at(|| others_wait).filter(|&at| at <= now);
         stalled
-            .map(|at| health.open(if others_wait { now } else { at }))
+            .map(|at| health.open_for_stall(if others_wait { now } else { at }))
             .is_some()
     }
 

@@ -139,6 +139,28 @@ impl Limiter {
         self.lets_go_at(1, cost, now)
     }
 
+    /// The key of the limit that keeps a request of this `cost` waiting longest, `in_flight` apart.
+    pub(crate) fn holder(&self, cost: u64, now: Time) -> Option<&'static str> {
+        let quotas = self.quotas.iter().map(|log| {
+            let key = if log.counts_cost() {
+                "cost_quota"
+            } else {
+                "quota"
+            };
+            (Some(log.fits_at(log.amount(1, cost))), key)
+        });
+        let running = self.in_flight - self.unsent.0;
+        let shared = (self.share.as_ref()).and_then(|it| it.lets_go_at(1, cost, running, now));
+        let followed = self.follower.as_ref().and_then(|it| it.delay(cost, now));
+        let others = [
+            (self.rate.empty_until(now), "rate"),
+            (shared, "fleet"),
+            (followed.map(|delay| delay.until), "follow_limits"),
+        ];
+        let (until, key) = quotas.chain(others).max()?;
+        (until? > now).then_some(key)
+    }
+
     /// The refusal of a request that this limiter, of `level`, cannot let go by the time `limit`.
     /// A `rate` refuses none: its waits are short, and are ordinary queueing.
     pub(crate) fn refusal(

@@ -273,7 +273,7 @@ impl Fleet {
             (it.ledger).finish(
                 request,
                 socket,
-                Some(class),
+                Some(class.into()),
                 Outcome::Complete,
                 Reuse::Yes(None),
             );

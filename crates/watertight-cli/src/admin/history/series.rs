@@ -1,0 +1,170 @@
+//! One origin's figures over time. Old points are merged to make room, so no count is lost.
+
+use serde::{Serialize, Serializer};
+use watertight::stats::{HealthState, Sample};
+
+/// Points up to about this many seconds old are merged last. Beyond it, spans grow with age.
+const RECENT: f64 = 60.0;
+
+/// An origin's points, the oldest first.
+#[derive(Default)]
+pub(super) struct Series {
+    points: Vec<Point>,
+    /// When the origin or one of its routes was last in trouble, or zero.
+    last_trouble: f64,
+}
+
+/// What happened at an origin in the `seconds` that end `at` a time.
+#[derive(Clone, Copy, Serialize)]
+pub(super) struct Point {
+    pub(super) at: f64,
+    pub(super) seconds: f32,
+    /// The worst state seen, of the origin or of a route.
+    pub(super) state: HealthState,
+    /// The most that were seen.
+    pub(super) running: u32,
+    /// The most that were seen.
+    pub(super) queued: u32,
+    pub(super) requests: u32,
+    succeeded: u32,
+    failed: u32,
+    slow_down: u32,
+    refused: u32,
+    mean_seconds: Mean,
+}
+
+/// The time that responses took, and how many they were. It serializes as the mean, if there is one.
+#[derive(Clone, Copy)]
+struct Mean {
+    sum: f32,
+    count: u32,
+}
+
+impl Serialize for Mean {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mean = (self.count > 0).then(|| self.sum / self.count as f32);
+        mean.serialize(serializer)
+    }
+}
+
+impl Point {
+    /// The point for the time between two samples, unless nothing happened in it.
+    pub(super) fn between(before: &Sample, now: &Sample, at: f64, seconds: f32) -> Option<Self> {
+        let narrow = |count: u64| u32::try_from(count).unwrap_or(u32::MAX);
+        let gain = |read: fn(&Sample) -> u64| narrow(read(now).saturating_sub(read(before)));
+        let point = Self {
+            at,
+            seconds,
+            state: now.worst(),
+            running: narrow(now.running as u64),
+            queued: narrow(now.queued as u64),
+            requests: gain(|it| it.requests),
+            succeeded: gain(|it| it.succeeded),
+            failed: gain(|it| it.failed),
+            slow_down: gain(|it| it.slow_down),
+            refused: gain(|it| it.refused),
+            mean_seconds: Mean {
+                sum: (now.time_taken.saturating_sub(before.time_taken)).as_secs_f32(),
+                count: gain(|it| it.completed),
+            },
+        };
+        let was_busy = [before, now].iter().any(|it| it.running + it.queued > 0);
+        let counts = [
+            point.requests,
+            point.succeeded,
+            point.failed,
+            point.slow_down,
+            point.refused,
+        ];
+        (was_busy || counts != [0; 5] || point.state.is_trouble()).then_some(point)
+    }
+
+    fn start(&self) -> f64 {
+        self.at - f64::from(self.seconds)
+    }
+
+    fn merged_with(self, later: Self) -> Self {
+        let sum = |read: fn(&Self) -> u32| read(&self).saturating_add(read(&later));
+        Self {
+            at: later.at,
+            seconds: (later.at - self.start()) as f32,
+            state: std::cmp::max_by_key(self.state, later.state, |it| it.severity()),
+            running: self.running.max(later.running),
+            queued: self.queued.max(later.queued),
+            requests: sum(|it| it.requests),
+            succeeded: sum(|it| it.succeeded),
+            failed: sum(|it| it.failed),
+            slow_down: sum(|it| it.slow_down),
+            refused: sum(|it| it.refused),
+            mean_seconds: Mean {
+                sum: self.mean_seconds.sum + later.mean_seconds.sum,
+                count: sum(|it| it.mean_seconds.count),
+            },
+        }
+    }
+}
+
+impl Series {
+    pub(super) fn push(&mut self, point: Point) {
+        if point.state.is_trouble() {
+            self.last_trouble = point.at;
+        }
+        // Doubling the room would waste up to half of the history's memory.
+        if self.points.len() == self.points.capacity() {
+            self.points.reserve_exact(1 + self.points.len() / 8);
+        }
+        self.points.push(point);
+    }
+
+    pub(super) fn points(&self) -> &[Point] {
+        &self.points
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.points.is_empty()
+    }
+
+    pub(super) fn last_trouble(&self) -> f64 {
+        self.last_trouble
+    }
+
+    pub(super) fn last_point(&self) -> f64 {
+        self.points.last().map_or(0.0, |it| it.at)
+    }
+
+    pub(super) fn requests(&self) -> u64 {
+        self.points.iter().map(|it| u64::from(it.requests)).sum()
+    }
+
+    /// Drops the points that ended before `time`, and returns whether any is left.
+    pub(super) fn forget_before(&mut self, time: f64) -> bool {
+        let old = self.points.iter().take_while(|it| it.at < time).count();
+        self.points.drain(..old);
+        !self.is_empty()
+    }
+
+    /// Merges neighbours until at `most` so many points are left: first those whose joint span is
+    /// shortest for their age.
+    pub(super) fn compact(&mut self, most: usize, now: f64) {
+        while self.points.len() > most {
+            let cost =
+                |pair: &[Point]| (pair[1].at - pair[0].start()) / (now - pair[1].at + RECENT);
+            let pairs = self.points.windows(2).map(cost).enumerate();
+            let Some((index, _)) = pairs
+                .min_by(|a, b| a.1.total_cmp(&b.1))
+                .filter(|_| most > 0)
+            else {
+                self.points.clear();
+                break;
+            };
+            let later = self.points.remove(index + 1);
+            self.points[index] = self.points[index].merged_with(later);
+        }
+        self.points.shrink_to(most + 1 + most / 8);
+    }
+
+    #[cfg(test)]
+    pub(super) fn bytes(&self) -> usize {
+        size_of::<Self>() + self.points.capacity() * size_of::<Point>()
+    }
+}

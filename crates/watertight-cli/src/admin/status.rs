@@ -1,0 +1,269 @@
+//! How the sidecar itself is doing, apart from its pools: the `sidecar` part of the stats.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::time::SystemTime;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use watertight::stats::{FleetState, FleetStats};
+
+use super::history::{Event, EventKind, History};
+
+/// For how many seconds after the last of them the sidecar's own refusals are trouble.
+const REFUSALS_LINGER: f64 = 60.0;
+
+/// The longest message that is kept, in characters.
+const LONGEST_MESSAGE: usize = 500;
+
+/// What has happened to the sidecar since it started.
+pub(crate) struct Status {
+    started: f64,
+    addresses: Addresses,
+    facts: Mutex<Facts>,
+    /// The latest time that [`Status::now`] has given.
+    clock: Mutex<f64>,
+    pub(super) history: Mutex<History>,
+}
+
+#[derive(Default)]
+struct Facts {
+    draining_since: Option<f64>,
+    last_reload: Option<Reload>,
+    /// By kind. The kinds are constants, which bounds their number.
+    own_refusals: BTreeMap<&'static str, OwnRefusals>,
+    fleet_down_since: Option<f64>,
+}
+
+#[derive(Default)]
+struct OwnRefusals {
+    count: u64,
+    /// The latest spell of them: when it began, when its last came, and what that one said.
+    spell: Option<(f64, f64, String)>,
+}
+
+/// The `sidecar` part of the stats. Times are in seconds since the Unix epoch.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct SidecarStats {
+    version: String,
+    pub(super) started: f64,
+    now: f64,
+    addresses: Addresses,
+    pub(super) callers: usize,
+    pub(super) draining: bool,
+    pub(super) last_reload: Option<Reload>,
+    pub(super) own_refusals: BTreeMap<String, u64>,
+    pub(crate) troubles: Vec<Trouble>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Addresses {
+    pub(crate) listen: Option<SocketAddr>,
+    /// The Unix socket's path, with anything that is not UTF-8 replaced.
+    pub(crate) socket: Option<String>,
+    pub(crate) admin: Option<SocketAddr>,
+    /// The origins that have a port of their own.
+    pub(crate) origins: BTreeMap<String, SocketAddr>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Reload {
+    at: f64,
+    pub(super) error: Option<String>,
+}
+
+/// Something wrong that belongs to no one origin.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Trouble {
+    kind: String,
+    pub(crate) reason: String,
+    since: f64,
+    setting: Option<String>,
+}
+
+impl Status {
+    /// The status of a sidecar that starts now. It counts `kinds` of its own refusals from zero.
+    pub(crate) fn new(addresses: Addresses, kinds: impl Iterator<Item = &'static str>) -> Self {
+        let status = Self {
+            started: unix_time(),
+            addresses,
+            facts: Mutex::new(Facts {
+                own_refusals: kinds.map(|kind| (kind, OwnRefusals::default())).collect(),
+                ..Facts::default()
+            }),
+            clock: Mutex::default(),
+            history: Mutex::default(),
+        };
+        status.note(EventKind::Start, "The sidecar started.");
+        status
+    }
+
+    pub(crate) fn is_draining(&self) -> bool {
+        self.facts.lock().draining_since.is_some()
+    }
+
+    pub(crate) fn began_to_drain(&self) {
+        self.facts.lock().draining_since = Some(self.now());
+        self.note(EventKind::Drain, DRAINING);
+    }
+
+    /// A reload has been applied, or has failed with `error`.
+    pub(crate) fn reloaded(&self, error: Option<&anyhow::Error>) {
+        let error = error.map(|error| shortened(&format!("{error:#}")));
+        match &error {
+            None => self.note(EventKind::Reload, "The configuration was reloaded."),
+            Some(error) => self.note(EventKind::ReloadRejected, rejected(error)),
+        }
+        let (at, mut facts) = (self.now(), self.facts.lock());
+        if error.is_none() {
+            // Their cause may have gone with the old configuration. If not, the next one shows it.
+            (facts.own_refusals.values_mut()).for_each(|it| it.spell = None);
+        }
+        facts.last_reload = Some(Reload { at, error });
+    }
+
+    /// The sidecar has refused a call itself. It is trouble if it comes with a `message`.
+    pub(crate) fn refused(&self, kind: &'static str, message: Option<&str>) {
+        let (now, mut facts) = (self.now(), self.facts.lock());
+        let refusals = facts.own_refusals.entry(kind).or_default();
+        refusals.count += 1;
+        let Some(message) = message.map(shortened) else {
+            return;
+        };
+        let spell = refusals.spell.take();
+        let since =
+            spell.and_then(|(since, last, _)| (now - last < REFUSALS_LINGER).then_some(since));
+        let event = since.is_none().then(|| refusing(kind, &message));
+        refusals.spell = Some((since.unwrap_or(now), now, message));
+        drop(facts);
+        if let Some(text) = event {
+            self.note(EventKind::OwnRefusals, text);
+        }
+    }
+
+    /// Notes it if the fleet's store has gone out of reach, or has come back.
+    pub(super) fn note_fleet(&self, fleet: Option<&FleetStats>) {
+        let down = fleet.filter(|it| it.state == FleetState::Down);
+        let mut facts = self.facts.lock();
+        if down.is_some() != facts.fleet_down_since.is_some() {
+            facts.fleet_down_since = down.map(|_| self.now());
+            drop(facts);
+            let back = || "The fleet's store is no longer out of reach.".to_owned();
+            self.note(EventKind::Fleet, down.map_or_else(back, store_down));
+        }
+    }
+
+    pub(super) fn stats(&self, callers: usize, fleet: Option<&FleetStats>) -> SidecarStats {
+        let (now, facts) = (self.now(), self.facts.lock());
+        let mut troubles = Vec::new();
+        let mut add = |kind: &str, reason: String, since: f64, setting: Option<&str>| {
+            let (kind, setting) = (kind.to_owned(), setting.map(str::to_owned));
+            troubles.push(Trouble {
+                kind,
+                reason,
+                since,
+                setting,
+            });
+        };
+        if let Some(since) = facts.draining_since {
+            add("draining", DRAINING.into(), since, Some("drain_timeout"));
+        }
+        if let Some(Reload {
+            at,
+            error: Some(error),
+        }) = &facts.last_reload
+        {
+            add("reload_rejected", rejected(error), *at, None);
+        }
+        if let Some(fleet) = fleet.filter(|it| it.state == FleetState::Down) {
+            let since = facts.fleet_down_since.unwrap_or(now);
+            add("fleet_down", store_down(fleet), since, Some("when_down"));
+        }
+        for (kind, refusals) in &facts.own_refusals {
+            if let Some((since, last, message)) = &refusals.spell
+                && now - last < REFUSALS_LINGER
+            {
+                add(
+                    "own_refusals",
+                    refusing(kind, message),
+                    *since,
+                    setting_of(kind),
+                );
+            }
+        }
+        let counts = facts.own_refusals.iter();
+        SidecarStats {
+            version: env!("CARGO_PKG_VERSION").into(),
+            started: self.started,
+            now,
+            addresses: self.addresses.clone(),
+            callers,
+            draining: facts.draining_since.is_some(),
+            last_reload: facts.last_reload.clone(),
+            own_refusals: counts
+                .map(|(kind, it)| (kind.to_string(), it.count))
+                .collect(),
+            troubles,
+        }
+    }
+
+    pub(super) fn started(&self) -> f64 {
+        self.started
+    }
+
+    /// The Unix time. It rises with each call, even if the system's clock is set back, so a reader
+    /// that asks for what came after a time misses nothing.
+    pub(super) fn now(&self) -> f64 {
+        let mut clock = self.clock.lock();
+        *clock = unix_time().max(*clock + 1e-6);
+        *clock
+    }
+
+    pub(super) fn note(&self, kind: EventKind, text: impl Into<String>) {
+        self.add(|at| Event::new(at, kind, text));
+    }
+
+    /// Adds an event to the history, given its time.
+    pub(super) fn add(&self, event: impl FnOnce(f64) -> Event) {
+        let mut history = self.history.lock();
+        history.note(event(self.now()));
+    }
+}
+
+const DRAINING: &str =
+    "The sidecar is shutting down. It takes no new callers, and finishes the calls that it has.";
+
+fn rejected(error: &str) -> String {
+    format!("The new configuration was rejected, and the old one stays in force: {error}")
+}
+
+fn refusing(kind: &str, message: &str) -> String {
+    format!("The sidecar is refusing calls as {kind}: {message}.")
+}
+
+fn store_down(fleet: &FleetStats) -> String {
+    let problem = fleet.problem.as_deref().unwrap_or("it does not answer");
+    format!("The fleet's store is out of reach: {}.", shortened(problem))
+}
+
+/// The key that bears on a kind of the sidecar's own refusals.
+fn setting_of(kind: &str) -> Option<&'static str> {
+    Some(match kind {
+        "unknown_name" => "name",
+        "token" | "foreign_host" => "token",
+        "not_configured" => "configured_origins_only",
+        "no_capacity" => "max_callers",
+        "rate_in_tunnel" => "rate",
+        _ => return None,
+    })
+}
+
+fn shortened(message: &str) -> String {
+    message.chars().take(LONGEST_MESSAGE).collect()
+}
+
+fn unix_time() -> f64 {
+    (SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()).as_secs_f64()
+}

@@ -1,0 +1,359 @@
+//! What has lately happened to the calls of an origin or a route, as evidence of its health.
+//! `ledger/diagnosis.rs` reads it, and no decision about a request does.
+
+use std::time::Duration;
+
+use http::StatusCode;
+
+use crate::error::ErrorKind;
+use crate::finding::{Finding, Symptom};
+use crate::ledger::records::RequestRecord;
+use crate::ledger::terms::{Level, NEVER, Outcome, Refusal, Time, Verdict};
+
+/// A wait for a slot that is shorter than this is no trouble.
+pub(crate) const NOTABLE_WAIT: Duration = Duration::from_millis(100);
+/// No origin is called silent sooner than this.
+const LEAST_PATIENCE: Duration = Duration::from_secs(5);
+/// How long it is remembered that an origin once took long, and yet answered.
+const SLOWNESS_MEMORY: Duration = Duration::from_secs(600);
+/// A bad result this soon after a good one is no trouble by itself.
+const BLIP: Duration = Duration::from_secs(1);
+/// So many bad results in a row are trouble however soon they follow a good one.
+const RUN: u32 = 3;
+/// So many 4xx answers in a row are trouble, though any one of them may be what its caller expects.
+const RUN_OF_REJECTIONS: u32 = 20;
+/// Trouble that comes and goes is over once results have been good for this long.
+const CALM: Duration = Duration::from_secs(10);
+/// How long a refusal or a notable wait is trouble even if calls succeed after it.
+const AFTERMATH: Duration = Duration::from_secs(5);
+
+/// A finding, and since when it has held.
+pub(crate) type Diagnosis = (Finding, Time);
+
+#[derive(Clone, Default)]
+pub(crate) struct Vitals {
+    /// When the level's entry was made.
+    pub(crate) created: Time,
+    /// From when until when calls have been sent with no long gap.
+    activity: Option<Spell>,
+    /// From when until when requests have had notable waits.
+    waits: Option<Spell>,
+    /// When an attempt last had its answer, other than a 5xx. A tunnel has none.
+    pub(crate) last_served: Option<Time>,
+    pub(crate) last_tunnel: Option<Time>,
+    failures: Streak,
+    slow_downs: Streak,
+    /// Answers with a 4xx status, 429 apart.
+    rejections: Streak,
+    abandoned: Abandoned,
+    refused: Option<Refused>,
+    /// The longest silence that the origin has lately broken, and when it did.
+    longest_silence: (Duration, Time),
+}
+
+/// A stretch of time in which something kept happening.
+#[derive(Clone, Copy)]
+pub(crate) struct Spell {
+    pub(crate) first: Time,
+    pub(crate) last: Time,
+}
+
+/// The recent results, each of them good or bad in one respect.
+#[derive(Clone, Default)]
+struct Streak {
+    /// A bit for each result, set if it was bad. The lowest is the latest.
+    recent: u64,
+    /// How many bits of `recent` stand for a result.
+    known: u32,
+    in_a_row: u32,
+    /// Whether bad results keep coming between good ones.
+    is_unsteady: bool,
+    symptom: Symptom,
+    since: Time,
+    last_bad: Time,
+}
+
+/// The calls since the last answer whose callers left while they waited for the origin.
+#[derive(Clone, Copy, Default)]
+struct Abandoned {
+    count: u32,
+    waited: Duration,
+    since: Time,
+}
+
+/// The latest of a spell of refusals.
+#[derive(Clone, Copy)]
+struct Refused {
+    finding: Finding,
+    spell: Spell,
+    /// When the cause will be gone, even if no call shows it.
+    lapses: Time,
+}
+
+impl Vitals {
+    /// How long after its last call a level counts as idle.
+    pub(crate) const IDLE_AFTER: Duration = Duration::from_secs(30);
+
+    /// A request is sent, after it `waited` for its slot.
+    #[inline]
+    pub(crate) fn sent(&mut self, waited: Duration, now: Time) {
+        Spell::extend(&mut self.activity, now, now, Self::IDLE_AFTER);
+        if waited >= NOTABLE_WAIT {
+            Spell::extend(&mut self.waits, now - waited, now, AFTERMATH);
+        }
+    }
+
+    /// The origin has sent or taken bytes for a request, after a `silence`.
+    #[inline]
+    pub(crate) fn heard(&mut self, silence: Duration, now: Time) {
+        // One that comes close renews the memory, and one that is too short to matter is skipped.
+        if silence > LEAST_PATIENCE / 2 && silence > self.patience(now) * 3 / 8 {
+            self.longest_silence = (silence, now);
+        }
+    }
+
+    /// An attempt has its verdict, and its `outcome` if it is over.
+    #[inline]
+    pub(crate) fn judged(
+        &mut self,
+        request: &RequestRecord,
+        verdict: Verdict,
+        outcome: Option<Outcome>,
+        now: Time,
+    ) {
+        match (verdict, outcome) {
+            (Verdict::Succeeded, _) => self.succeeded(request.status, now),
+            (Verdict::SlowDown, _) => self.slowed_down(request.status.unwrap_or_default(), now),
+            (Verdict::Failed, _) => self.failed(symptom_of(request, outcome), now),
+            (Verdict::GaveUp, _) if request.listens() => {
+                self.abandoned(now - request.silent_since(), now);
+            }
+            (Verdict::Ours, Some(Outcome::Failed(kind))) if kind.is_refusal() => {
+                self.dial_failed(kind, now);
+            }
+            (Verdict::GaveUp | Verdict::Ours, _) => {}
+        }
+    }
+
+    pub(crate) fn dial_failed(&mut self, kind: ErrorKind, now: Time) {
+        match Verdict::of_error(kind) {
+            Verdict::Failed => self.failed(Symptom::Dial(kind), now),
+            _ if kind.is_refusal() => self.turned_away(Finding::CannotDial(kind), NEVER, now),
+            _ => {}
+        }
+    }
+
+    pub(crate) fn refused(&mut self, why: Refusal, now: Time) {
+        let lapses = match why {
+            // What one tenant has used up does not keep its whole origin in trouble.
+            Refusal::QuotaSpent(level, wait) | Refusal::ApiLimitSpent(level, wait)
+                if level != Level::Tenant =>
+            {
+                now.saturating_add(wait)
+            }
+            Refusal::NoSpare | Refusal::StoreDown(_) | Refusal::CostTooHigh(_) => NEVER,
+            _ => now,
+        };
+        self.turned_away(Finding::Refusing(why), lapses, now);
+    }
+
+    /// An attempt has succeeded, with this status or as a tunnel.
+    #[inline]
+    fn succeeded(&mut self, status: Option<StatusCode>, now: Time) {
+        self.served(now);
+        self.slow_downs.good(now);
+        match status {
+            Some(it) if it.is_client_error() => self.rejections.bad(Symptom::Status(it), now),
+            _ => self.rejections.good(now),
+        }
+        match status {
+            Some(_) => self.last_served = Some(now),
+            None => self.last_tunnel = Some(now),
+        }
+    }
+
+    fn slowed_down(&mut self, status: StatusCode, now: Time) {
+        self.served(now);
+        self.slow_downs.bad(Symptom::SlowDown(status), now);
+    }
+
+    fn failed(&mut self, symptom: Symptom, now: Time) {
+        if symptom != Symptom::Silence {
+            self.abandoned = Abandoned::default();
+        }
+        self.failures.bad(symptom, now);
+    }
+
+    /// A caller has left, after it `waited` for the origin.
+    pub(crate) fn abandoned(&mut self, waited: Duration, now: Time) {
+        let abandoned = &mut self.abandoned;
+        if abandoned.count == 0 {
+            abandoned.since = now - waited;
+        }
+        abandoned.count = abandoned.count.saturating_add(1);
+        abandoned.waited = abandoned.waited.saturating_add(waited);
+    }
+
+    /// A request was turned away for a cause that will be gone by the time `lapses`.
+    fn turned_away(&mut self, finding: Finding, lapses: Time, now: Time) {
+        let first = self.refusal(now).map_or(now, |(_, since)| since);
+        self.refused = Some(Refused {
+            finding,
+            spell: Spell { first, last: now },
+            lapses,
+        });
+    }
+
+    /// How long a call may hear nothing before it is overdue: twice what the origin has lately taken.
+    pub(crate) fn patience(&self, now: Time) -> Duration {
+        match self.longest_silence {
+            (silence, at) if now - at < SLOWNESS_MEMORY => LEAST_PATIENCE.max(silence * 2),
+            _ => LEAST_PATIENCE,
+        }
+    }
+
+    pub(crate) fn activity(&self) -> Option<Spell> {
+        self.activity
+    }
+
+    /// How the latest failed attempt failed.
+    pub(crate) fn last_failure(&self) -> Symptom {
+        self.failures.symptom
+    }
+
+    /// The calls since the last answer whose callers left, and when the first of them began.
+    pub(crate) fn abandoned_calls(&self) -> Option<(u32, Time)> {
+        (self.abandoned.count > 0).then_some((self.abandoned.count, self.abandoned.since))
+    }
+
+    /// Since when requests have had notable waits, if they still do.
+    pub(crate) fn waiting_since(&self, now: Time) -> Option<Time> {
+        let waits = self.waits.filter(|it| now - it.last < AFTERMATH);
+        waits.map(|it| it.first)
+    }
+
+    /// When the latest sign of trouble came.
+    pub(crate) fn last_trouble(&self) -> Time {
+        let streaks = [&self.failures, &self.slow_downs].map(|it| it.last_bad);
+        let spells = [self.waits, self.refused.map(|it| it.spell)];
+        let ends = spells.into_iter().flatten().map(|it| it.last);
+        (streaks.into_iter().chain(ends)).fold(self.abandoned.since, Time::max)
+    }
+
+    /// The troubles that the past calls show, whatever is under way now.
+    pub(crate) fn troubles(&self, now: Time) -> [Option<Diagnosis>; 5] {
+        let last_good = self.last_served.max(self.last_tunnel);
+        let is_blip = last_good.is_some_and(|at| now - at < BLIP);
+        let Abandoned {
+            count,
+            waited,
+            since,
+        } = self.abandoned;
+        let is_abandoned = count >= 2 && waited >= BLIP && !is_blip;
+        [
+            is_abandoned.then_some((Finding::Abandoned(count), since)),
+            self.failures.trouble(is_blip, now),
+            self.rejection(now),
+            self.slow_downs.trouble(is_blip, now),
+            self.refusal(now),
+        ]
+    }
+
+    #[inline]
+    fn served(&mut self, now: Time) {
+        self.failures.good(now);
+        self.abandoned.count = 0;
+        self.abandoned.waited = Duration::ZERO;
+    }
+
+    /// A lone 401 may be a challenge that its caller is about to meet, so it must stand for a while.
+    fn rejection(&self, now: Time) -> Option<Diagnosis> {
+        let it = &self.rejections;
+        let is_denied = matches!(it.symptom, Symptom::Status(status) if matches!(status.as_u16(), 401..=403 | 407));
+        let stands = match it.in_a_row {
+            0 => false,
+            RUN_OF_REJECTIONS.. => true,
+            RUN.. => is_denied,
+            _ => is_denied && now - it.since >= BLIP,
+        };
+        stands.then_some((Finding::InARow(it.in_a_row, it.symptom), it.since))
+    }
+
+    fn refusal(&self, now: Time) -> Option<Diagnosis> {
+        let it = self.refused?;
+        let is_over =
+            now >= it.lapses || self.last_served.max(self.last_tunnel) > Some(it.spell.last);
+        (now - it.spell.last < AFTERMATH || !is_over).then_some((it.finding, it.spell.first))
+    }
+}
+
+/// How an attempt failed. It has no `outcome` if its head or its trailers said so.
+fn symptom_of(request: &RequestRecord, outcome: Option<Outcome>) -> Symptom {
+    match (outcome, request.status) {
+        (None, Some(status)) if status.is_server_error() => Symptom::Status(status),
+        (None, _) => Symptom::Grpc,
+        (Some(Outcome::Failed(ErrorKind::Transport)), status) => Symptom::Broken(status.is_some()),
+        (Some(Outcome::Failed(kind)), _) if kind != ErrorKind::Timeout => Symptom::Dial(kind),
+        (Some(_), _) => Symptom::Silence,
+    }
+}
+
+impl Spell {
+    /// Adds the time from `first` until `now` to the spell, or starts a new one after a `gap`.
+    #[inline]
+    fn extend(spell: &mut Option<Self>, first: Time, now: Time, gap: Duration) {
+        match spell {
+            Some(spell) if first < spell.last + gap => spell.last = now,
+            _ => *spell = Some(Self { first, last: now }),
+        }
+    }
+}
+
+impl Streak {
+    #[inline]
+    fn good(&mut self, now: Time) {
+        if self.recent != 0 && now - self.last_bad >= CALM {
+            self.recent = 0;
+        }
+        self.in_a_row = 0;
+        self.push(false);
+    }
+
+    fn bad(&mut self, symptom: Symptom, now: Time) {
+        if self.in_a_row == 0 && !self.is_unsteady {
+            self.since = now;
+        }
+        self.in_a_row = self.in_a_row.saturating_add(1);
+        (self.symptom, self.last_bad) = (symptom, now);
+        self.push(true);
+    }
+
+    /// One run of bad results is an outage, which the first good result ends. Three runs that make
+    /// up an eighth of the results are unsteadiness, which lasts until they are under a sixteenth.
+    #[inline]
+    fn push(&mut self, is_bad: bool) {
+        self.recent = self.recent << 1 | u64::from(is_bad);
+        self.known = u64::BITS.min(self.known + 1);
+        self.is_unsteady = self.recent != 0 && {
+            let runs = (self.recent & !(self.recent >> 1)).count_ones();
+            let bad = self.recent.count_ones();
+            match self.is_unsteady {
+                true => bad * 16 >= self.known,
+                false => bad * 8 >= self.known && runs >= 3,
+            }
+        };
+    }
+
+    fn trouble(&self, is_blip: bool, now: Time) -> Option<Diagnosis> {
+        let is_unsteady = self.is_unsteady && now - self.last_bad < CALM;
+        let finding = match self.in_a_row {
+            _ if is_unsteady => {
+                Finding::Unsteady(self.recent.count_ones(), self.known, self.symptom)
+            }
+            0 => return None,
+            ..RUN if is_blip => return None,
+            count => Finding::InARow(count, self.symptom),
+        };
+        Some((finding, self.since))
+    }
+}
