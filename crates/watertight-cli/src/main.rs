@@ -9,6 +9,7 @@ mod run;
 mod serve;
 mod sidecar;
 mod stats;
+mod suggest;
 mod watch;
 
 use std::io;
@@ -36,6 +37,8 @@ enum Command {
     Check(check::CheckArgs),
     /// Show a running sidecar's pools
     Stats(stats::StatsArgs),
+    /// Print a configuration that is sized from what a running sidecar has seen
+    Suggest(suggest::SuggestArgs),
     /// Find or start the sidecar that this user's processes share, and print its sockets
     #[command(hide = true)]
     Attach(attach::AttachArgs),
@@ -48,6 +51,7 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(&args),
         Command::Check(args) => check::run(&args),
         Command::Stats(args) => stats::run(&args),
+        Command::Suggest(args) => suggest::run(&args),
         Command::Attach(args) => attach::run(&args),
     };
     outcome.unwrap_or_else(|error| {

@@ -59,7 +59,7 @@ pub(crate) async fn run(args: &StatsArgs) -> Result<ExitCode> {
 }
 
 /// Takes `host:port`, `:port` on this machine, or the dashboard's URL.
-fn admin_origin(text: &str) -> watertight::Result<Origin> {
+pub(crate) fn admin_origin(text: &str) -> watertight::Result<Origin> {
     if text.contains("://") {
         text.parse()
     } else if text.starts_with(':') {
@@ -69,7 +69,7 @@ fn admin_origin(text: &str) -> watertight::Result<Origin> {
     }
 }
 
-async fn fetch(client: &Client, admin: &Origin) -> Result<StatsReport> {
+pub(crate) async fn fetch(client: &Client, admin: &Origin) -> Result<StatsReport> {
     let response = client.get(format!("{admin}/stats")).send().await.with_context(|| {
         format!("no sidecar answers at {admin}; start one with `watertight serve`, or give its admin address with --admin")
     })?;

@@ -49,11 +49,11 @@ pub(crate) struct SidecarStats {
     version: String,
     pub(super) started: f64,
     now: f64,
-    addresses: Addresses,
+    pub(crate) addresses: Addresses,
     pub(super) callers: usize,
     pub(super) draining: bool,
     pub(super) last_reload: Option<Reload>,
-    pub(super) own_refusals: BTreeMap<String, u64>,
+    pub(crate) own_refusals: BTreeMap<String, u64>,
     pub(crate) troubles: Vec<Trouble>,
 }
 

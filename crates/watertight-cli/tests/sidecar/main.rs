@@ -24,6 +24,7 @@ mod run;
 mod signals;
 mod spelling;
 mod status;
+mod suggest;
 mod systemd;
 mod token_file;
 mod tunnels;

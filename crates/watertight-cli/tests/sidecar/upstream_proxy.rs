@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use parking_lot::Mutex;
-use testkit::{ClosedPort, Reply, Server};
+use testkit::{Authority, ClosedPort, Reply, Server};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional};
 use tokio::net::TcpStream;
 
@@ -84,6 +84,32 @@ async fn a_tunnel_goes_through_the_proxy_with_a_password_that_was_pasted_as_it_i
     assert!(head.starts_with(&format!("CONNECT {} ", origin.addr())));
     let credentials = BASE64_STANDARD.encode("me:1/2#3@4:5%");
     assert!(head.contains(&format!("Basic {credentials}\r")), "{head}");
+}
+
+#[tokio::test]
+async fn the_setters_override_the_builders_proxy_and_tls_runs_through_to_the_origin() {
+    use watertight::{Client, OriginConfig, Proxy};
+
+    let authority = Authority::new();
+    let secure = Server::builder().tls(&authority).always(Reply::ok("far"));
+    let [near, usual] = ["near", "usual"].map(|it| Server::always(Reply::ok(it)));
+    let (proxy, heads) = tunnelling_proxy(secure.addr());
+    let through = OriginConfig::new().proxy(proxy.origin());
+    let client = Client::builder()
+        .proxy(Proxy::all(usual.origin()).unwrap())
+        .origin(secure.origin(), through.ca_file(authority.ca_file()))
+        .origin(near.origin(), OriginConfig::new().no_proxy());
+    let client = client.build().unwrap();
+
+    for (url, body) in [
+        (secure.url("/"), "far"),
+        (near.url("/"), "near"),
+        ("http://other.test/".into(), "usual"),
+    ] {
+        let response = client.get(url).send().await.unwrap();
+        assert_eq!(response.bytes().await.unwrap(), body);
+    }
+    assert!(heads.lock().starts_with("CONNECT "));
 }
 
 #[tokio::test]

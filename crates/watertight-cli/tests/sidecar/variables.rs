@@ -114,6 +114,10 @@ fn an_origin_may_be_named_by_a_variable_but_only_once() {
             r#"line 2: origins."${B}": this is the same origin as "${A}""#,
         ),
         (
+            "[origins.'http://{HOST}']",
+            "line 1: origins.\"http://{HOST}\": no request can name",
+        ),
+        (
             "\n[origins.${C}]",
             r#"line 2: origins."${C}": the variable C is not set"#,
         ),

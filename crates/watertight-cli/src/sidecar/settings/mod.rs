@@ -9,6 +9,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use http::Uri;
 use watertight::{
     ByteCount, Checked, Config, ConfiguredOrigin, FromToml, Mistake, TableReader, TomlValue,
     not_zero,
@@ -112,6 +113,13 @@ impl SidecarSettings {
         if self.token.is_some() && self.token_file.is_some() {
             let mistake = Mistake::new("`token` is set too; keep one of them");
             return Err(mistake.under("token_file").under("sidecar"));
+        }
+        // A URL's host may have characters, such as braces, that no request's target can.
+        let is_unusable = |it: &&ConfiguredOrigin| it.origin.as_str().parse::<Uri>().is_err();
+        if let Some(section) = origins.iter().find(is_unusable) {
+            let mistake =
+                Mistake::new("no request can name this host; a variable is written ${NAME}");
+            return Err(mistake.under(&section.spelling).under("origins"));
         }
         self.check_addresses(origins)
     }
