@@ -29,10 +29,13 @@ impl Ledger {
 
     /// Gives ready connections to the requests that have a slot, and then slots to the queue.
     pub(super) fn admit(&mut self, origin: OriginId) {
-        while let Some(id) = self.accounts[origin].queue.next_for_connection()
-            && let Some(socket) = self.ready_socket(origin, id)
+        while let account = &self.accounts[origin]
+            && account.queue.awaiting_connection().len() > 0
+            && let Some(id) = account.endpoint.next_for_connection()
         {
-            if self.take_tokens_or_queue(id) {
+            if let Some(socket) = self.ready_socket(origin, id)
+                && self.take_tokens_or_queue(id)
+            {
                 self.send(id, socket);
             }
         }
@@ -55,6 +58,7 @@ impl Ledger {
         let request = &self.requests[id];
         let on_loan = request.socket.is_some();
         let pooled = !on_loan && request.need != Need::Exclusive;
+        let connector = request.connector;
 
         let account = &self.accounts[origin];
         if account.queue.is_sweeping() {
@@ -75,7 +79,11 @@ impl Ledger {
         };
         self.check_slots(origin, grows, ready)?;
 
-        let dials = ready.is_none() && !on_loan && grows;
+        let joins_dial = || {
+            let dials = self.accounts[origin].endpoint.dials.get(connector);
+            !grows && dials.is_some_and(|it| it.has_surplus())
+        };
+        let dials = ready.is_none() && !on_loan && !joins_dial();
         if dials {
             self.check_dial_pace(origin)?;
         }
@@ -169,7 +177,7 @@ impl Ledger {
     fn ready_socket(&mut self, origin: OriginId, request: RequestId) -> Option<SocketId> {
         loop {
             let endpoint = &self.accounts[origin].endpoint;
-            let id = endpoint.own().ready()?;
+            let id = endpoint.own().ready(self.requests[request].connector)?;
             let socket = &self.sockets[id];
             let avoided = self.requests[request].is_retry && endpoint.is_bad_for_retry(socket);
             if self.now <= socket.expires() && !avoided {

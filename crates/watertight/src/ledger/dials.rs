@@ -53,12 +53,28 @@ impl Ledger {
 
     /// Starts dials for the requests that will take whichever connection is ready first.
     fn start_shared_dials(&mut self, origin: OriginId) {
-        while let account = &self.accounts[origin]
-            && let Some(sponsor) = account.queue.next_for_connection()
-            && (account.endpoint).needs_dial(account.queue.awaiting_connection().len())
-            && self.may_dial(origin)
-        {
+        while let Some(sponsor) = self.accounts[origin].endpoint.next_for_dial() {
+            self.make_way_for_dial(origin);
+            if !self.may_dial(origin) {
+                return;
+            }
             self.dial(origin, sponsor, Need::Pooled);
+        }
+    }
+
+    /// A request may be given the slot of a dial that nobody waits for. If that dial is another
+    /// connector's, it ends here.
+    fn make_way_for_dial(&mut self, origin: OriginId) {
+        let account = &self.accounts[origin];
+        if account.endpoint.own().dialling() >= account.queue.awaiting_connection().len()
+            && let Some(dials) = account.endpoint.dials.with_surplus()
+            && let Some(dial) = {
+                dials
+                    .sockets()
+                    .find(|&id| self.sockets[id].is_shared_dial())
+            }
+        {
+            self.close(dial, false);
         }
     }
 

@@ -19,7 +19,7 @@ impl Ledger {
             return false;
         }
         match (offer, self.accounts[borrower].queue.next_for_loan()) {
-            (Offer::Empty, Some(sponsor)) => {
+            (Offer::Empty, Some((sponsor, _))) => {
                 let socket = self.dial(borrower, sponsor, Need::Lendable);
                 self.set_lender(socket, Some(lender));
             }
@@ -43,9 +43,15 @@ impl Ledger {
     }
 
     pub(super) fn use_idle_loans(&mut self, origin: OriginId) {
-        while let Some(socket) = self.accounts[origin].endpoint.loans().newest_idle()
-            && let Some(request) = self.accounts[origin].queue.next_for_loan()
+        while let loans = self.accounts[origin].endpoint.loans()
+            && let Some(newest) = loans.newest_idle()
+            && let Some((request, connector)) = self.accounts[origin].queue.next_for_loan()
         {
+            let Some(socket) = loans.newest_idle_of(connector) else {
+                // Loans go by arrival, so this one makes way for one that the request can use.
+                self.close(newest, false);
+                continue;
+            };
             if self.now > self.sockets[socket].expires() {
                 self.close(socket, false);
             } else if self.accounts[origin].may_run_on_loan(self.now) {

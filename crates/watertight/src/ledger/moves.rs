@@ -166,7 +166,8 @@ impl Ledger {
         let account = &mut self.accounts[origin];
         (account.endpoint).dial_started(account.queue.token_time(self.now));
         account.meter.counters.dials += 1;
-        let record = SocketRecord::new(origin, account.health.epoch(), self.now);
+        let connector = self.requests[sponsor].connector;
+        let record = SocketRecord::new(origin, connector, account.health.epoch(), self.now);
         let socket = self.add_socket(record);
         self.decisions.push(Decision::Dial {
             socket,
@@ -180,7 +181,7 @@ impl Ledger {
     pub(super) fn add_socket(&mut self, record: SocketRecord) -> SocketId {
         let endpoint = &mut self.accounts[record.origin].endpoint;
         let id = self.sockets.insert(record);
-        endpoint.insert(id, &self.sockets[id]);
+        endpoint.open(id, &self.sockets[id]);
         self.peak_sockets = self.peak_sockets.max(self.sockets.len());
         id
     }

@@ -6,7 +6,8 @@ use http::StatusCode;
 use slotmap::SlotMap;
 
 use super::terms::{
-    AddressId, Awaiting, Lane, Level, NEVER, Need, OriginId, RequestId, SocketId, Ticket, Time,
+    AddressId, Awaiting, ConnectorId, Lane, Level, NEVER, Need, OriginId, RequestId, SocketId,
+    Ticket, Time,
 };
 
 /// How much lateness of a timer a rate makes up for. Timers tick once a millisecond at best, so
@@ -20,6 +21,7 @@ pub(crate) struct RequestRecord {
     pub(crate) origin: OriginId,
     pub(crate) ticket: Ticket,
     pub(crate) need: Need,
+    pub(crate) connector: ConnectorId,
     pub(crate) lane: Lane,
     pub(crate) cost: u64,
     /// When the whole call must be over, or `NEVER`.
@@ -67,6 +69,7 @@ pub(crate) enum RequestState {
 #[derive(Clone)]
 pub(crate) struct SocketRecord {
     pub(crate) origin: OriginId,
+    pub(crate) connector: ConnectorId,
     /// The origin on whose reserved slot the socket sits, if it is a loan.
     pub(crate) lender: Option<OriginId>,
     pub(crate) state: SocketState,
@@ -110,6 +113,7 @@ impl RequestRecord {
             origin,
             ticket,
             need,
+            connector: ConnectorId::default(),
             lane: Lane::PLAIN,
             cost: 1,
             deadline: NEVER,
@@ -183,9 +187,10 @@ impl RequestRecord {
 }
 
 impl SocketRecord {
-    pub(crate) fn new(origin: OriginId, epoch: Epoch, now: Time) -> Self {
+    pub(crate) fn new(origin: OriginId, connector: ConnectorId, epoch: Epoch, now: Time) -> Self {
         Self {
             origin,
+            connector,
             lender: None,
             state: SocketState::Dialling,
             requests: Vec::new(),
@@ -205,6 +210,11 @@ impl SocketRecord {
 
     pub(crate) fn is_idle(&self) -> bool {
         self.state == SocketState::Open && self.requests.is_empty()
+    }
+
+    /// Whether the socket is being dialled for whichever of its connector's requests is first.
+    pub(crate) fn is_shared_dial(&self) -> bool {
+        self.state == SocketState::Dialling && self.lender.is_none() && self.requests.is_empty()
     }
 
     /// The time after which the socket takes no new request.

@@ -3,7 +3,7 @@
 use super::Ledger;
 use super::account::{Blocked, Changes};
 use super::records::RequestRecord;
-use super::terms::{Decision, Lane, Level, OriginId, Outcome, Refusal, RequestId};
+use super::terms::{ConnectorId, Decision, Lane, Level, OriginId, Outcome, Refusal, RequestId};
 
 /// The most queued requests of one origin that are refused in one step. Each refusal wakes a caller,
 /// and thousands at once would hold up every other origin's.
@@ -32,12 +32,16 @@ impl Ledger {
         Ok(())
     }
 
-    /// Fails every request of the origin that has not been sent, the queued ones slice by slice.
-    pub(super) fn refuse_all(&mut self, origin: OriginId, why: Refusal) {
+    /// Fails every request of the origin that has not been sent, or `only` a connector's. The
+    /// queued ones go slice by slice.
+    pub(super) fn refuse_all(&mut self, origin: OriginId, only: Option<ConnectorId>, why: Refusal) {
         let queue = &self.accounts[origin].queue;
         let with_slots = queue.awaiting_room().chain(queue.awaiting_connection());
-        self.refuse_unsent(with_slots.collect(), why);
-        self.accounts[origin].queue.begin_sweep(self.tickets, why);
+        let is_meant = |&id: &RequestId| only.is_none_or(|it| it == self.requests[id].connector);
+        self.refuse_unsent(with_slots.filter(is_meant).collect(), why);
+        self.accounts[origin]
+            .queue
+            .begin_sweep(self.tickets, only, why);
         self.sweep(origin);
     }
 
@@ -109,7 +113,11 @@ impl Ledger {
         account.meter.counters.breaker_opened += 1;
         let retry_after = account.health.open_until().unwrap_or(self.now) - self.now;
         (self.decisions).push(Decision::Breaker { origin, open: true });
-        self.refuse_all(origin, Refusal::CircuitOpen(Level::Origin, retry_after));
+        self.refuse_all(
+            origin,
+            None,
+            Refusal::CircuitOpen(Level::Origin, retry_after),
+        );
     }
 
     /// A request on a loan has been sent, and goes on like one that is running.

@@ -25,6 +25,10 @@ slotmap::new_key_type! {
     pub(crate) struct AddressId;
 }
 
+/// Names a connector. A request runs only on a socket that its own connector made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct ConnectorId(pub(crate) u64);
+
 /// What the ledger needs to know about an origin.
 pub(crate) struct AccountSettings {
     pub(crate) settings: Arc<Settings>,
@@ -38,6 +42,7 @@ pub(crate) struct AccountSettings {
 #[derive(Clone, Debug)]
 pub(crate) struct Arrival {
     pub(crate) need: Need,
+    pub(crate) connector: ConnectorId,
     /// Whether the request is a retry, which earns no retry budget.
     pub(crate) is_retry: bool,
     /// The name of one of the origin's routes.
@@ -55,6 +60,7 @@ impl Arrival {
     pub(crate) fn new(need: Need) -> Self {
         Self {
             need,
+            connector: ConnectorId::default(),
             is_retry: false,
             route: None,
             tenant: None,
@@ -111,7 +117,7 @@ pub(crate) enum Need {
 /// Something that the pool must do.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Decision {
-    /// Open a socket. `sponsor` is a request that waits for it, though another may get it.
+    /// Open a socket with the connector of `sponsor`, a request that waits for it. Another may get it.
     Dial {
         socket: SocketId,
         origin: OriginId,

@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use super::addresses::Addresses;
 use super::bucket::Bucket;
+use super::dials::{Dials, DialsByConnector};
 use super::socket_set::SocketSet;
-use crate::config::{Pace, Protocol};
+use crate::config::Pace;
 use crate::ledger::records::SocketRecord;
-use crate::ledger::terms::{SocketId, Time};
+use crate::ledger::terms::{RequestId, SocketId, Time};
 
 /// After this many requests in a row were abandoned unanswered, each taking its connection with
 /// it, the origin's dials keep to [`ABANDONED_PACE`].
@@ -26,13 +27,7 @@ const LOAN_IDLE_TIMEOUT: Duration = Duration::from_secs(1);
 pub(crate) struct Endpoint {
     own: SocketSet,
     loans: SocketSet,
-    /// What the origin's latest connection spoke, or `Auto` if that is unknown.
-    protocol: Protocol,
-    /// The limit of streams that the origin last stated, if it speaks HTTP/2.
-    streams: Option<usize>,
-    /// A dial failed with no connection to show that dialling can work. No more start until the
-    /// rest have ended, so that the last failure can fail every waiter.
-    dials_failing: bool,
+    pub(crate) dials: DialsByConnector,
     connect_rate: Bucket,
     /// Paces dials while requests keep being abandoned.
     pacing: Bucket,
@@ -44,11 +39,6 @@ pub(crate) struct Endpoint {
 impl Endpoint {
     pub(crate) fn set_connect_rate(&mut self, pace: Option<Pace>, now: Time) {
         self.connect_rate.set_pace(pace, now);
-    }
-
-    /// Forgets what connections have shown of the origin's protocol.
-    pub(crate) fn expect(&mut self, protocol: Protocol) {
-        (self.protocol, self.streams) = (protocol, None);
     }
 
     /// The sockets that count against the origin's reservation or the spare.
@@ -65,11 +55,25 @@ impl Endpoint {
         self.own.len() + self.loans.len()
     }
 
+    /// Counts a new socket.
+    pub(crate) fn open(&mut self, id: SocketId, socket: &SocketRecord) {
+        self.dials.of(socket.connector).opened(id);
+        self.insert(id, socket);
+    }
+
+    /// Forgets a socket whose descriptor is closed.
+    pub(crate) fn forget(&mut self, id: SocketId, socket: &SocketRecord) {
+        self.remove(id, socket);
+        self.dials.of(socket.connector).closed(id);
+    }
+
     pub(crate) fn insert(&mut self, id: SocketId, socket: &SocketRecord) {
+        self.dials.insert(socket);
         self.set_of(socket).insert(id, socket);
     }
 
     pub(crate) fn remove(&mut self, id: SocketId, socket: &SocketRecord) {
+        self.dials.remove(socket);
         self.set_of(socket).remove(id, socket);
     }
 
@@ -84,10 +88,6 @@ impl Endpoint {
             .into_iter()
             .flatten()
             .min()
-    }
-
-    pub(crate) fn protocol(&self) -> Protocol {
-        self.protocol
     }
 
     pub(crate) fn order_addresses(&mut self, list: &mut [SocketAddr], now: Time) {
@@ -107,15 +107,14 @@ impl Endpoint {
         socket.uses > 0 && address.is_some_and(|(all, id)| all.is_worse_than_another(id))
     }
 
-    /// Whether too few dials are under way for so many requests that wait for a connection.
-    pub(crate) fn needs_dial(&self, waiting: usize) -> bool {
-        let wanted = match self.protocol {
-            _ if waiting == 0 || self.dials_are_failing() || self.own.any_awaits_limit() => 0,
-            Protocol::Auto => waiting.min(2),
-            Protocol::Http1 => waiting,
-            Protocol::Http2 => waiting.div_ceil(self.streams.unwrap_or(usize::MAX)),
-        };
-        self.own.dialling() < wanted
+    /// The earliest request with a slot whose connector has a connection ready.
+    pub(crate) fn next_for_connection(&self) -> Option<RequestId> {
+        (self.dials).first_waiting(|dials| self.own.ready(dials.connector()).is_some())
+    }
+
+    /// The earliest request with a slot whose connector has too few dials under way.
+    pub(crate) fn next_for_dial(&self) -> Option<RequestId> {
+        self.dials.first_waiting(Dials::needs_another)
     }
 
     pub(crate) fn dials_are_paced(&self) -> bool {
@@ -127,29 +126,10 @@ impl Endpoint {
         (self.connect_rate.empty_until(now)).max(self.pacing.empty_until(now))
     }
 
-    /// Counts a dial as started at `at`, before its socket is inserted.
+    /// Counts a dial as started at `at`.
     pub(crate) fn dial_started(&mut self, at: Time) {
-        self.dials_failing = self.dials_are_failing();
         self.connect_rate.take(at);
         self.pacing.take(at);
-    }
-
-    /// A dial that offered every protocol has succeeded.
-    pub(crate) fn connected(&mut self, http2: bool) {
-        self.dials_failing = false;
-        match http2 {
-            true => self.protocol = Protocol::Http2,
-            false => self.expect(Protocol::Http1),
-        }
-    }
-
-    pub(crate) fn stream_limit(&mut self, streams: usize) {
-        (self.protocol, self.streams) = (Protocol::Http2, Some(streams));
-    }
-
-    /// A dial has failed, and the origin has no connection.
-    pub(crate) fn unreachable(&mut self) {
-        self.dials_failing = true;
     }
 
     /// A request was given up unanswered, and took its connection with it.
@@ -170,10 +150,6 @@ impl Endpoint {
         self.connect_rate.full_at()
     }
 
-    fn dials_are_failing(&self) -> bool {
-        self.dials_failing && self.own.dialling() > 0
-    }
-
     fn set_of(&mut self, socket: &SocketRecord) -> &mut SocketSet {
         match socket.lender {
             None => &mut self.own,
@@ -188,57 +164,21 @@ mod tests {
 
     use super::*;
     use crate::ledger::records::{Epoch, SocketState};
-    use crate::ledger::terms::OriginId;
-
-    fn dialling() -> SocketRecord {
-        SocketRecord::new(OriginId::default(), Epoch::default(), Time::ZERO)
-    }
-
-    /// How many dials start for so many waiting requests.
-    fn dials(endpoint: &Endpoint, waiting: usize) -> usize {
-        let mut endpoint = endpoint.clone();
-        let before = endpoint.own().dialling();
-        while endpoint.needs_dial(waiting) {
-            endpoint.dial_started(Time::ZERO);
-            endpoint.insert(SocketId::default(), &dialling());
-        }
-        endpoint.own().dialling() - before
-    }
-
-    #[test]
-    fn dials_follow_what_the_origin_speaks() {
-        let mut endpoint = Endpoint::default();
-        assert_eq!(dials(&endpoint, 25), 2);
-        endpoint.connected(true);
-        assert_eq!(dials(&endpoint, 25), 1);
-        endpoint.stream_limit(10);
-        assert_eq!(dials(&endpoint, 25), 3);
-        endpoint.connected(false);
-        assert_eq!(dials(&endpoint, 25), 25);
-    }
-
-    #[test]
-    fn after_a_failure_no_dial_starts_until_the_rest_have_ended() {
-        let mut endpoint = Endpoint::default();
-        endpoint.expect(Protocol::Http1);
-        endpoint.insert(SocketId::default(), &dialling());
-        endpoint.unreachable();
-        assert_eq!(dials(&endpoint, 5), 0);
-        endpoint.remove(SocketId::default(), &dialling());
-        assert_eq!(dials(&endpoint, 5), 5);
-    }
+    use crate::ledger::terms::{ConnectorId, OriginId};
 
     #[test]
     fn newest_idle_socket_is_reused_and_the_oldest_expires() {
         let (mut endpoint, mut ids) = (Endpoint::default(), SlotMap::with_key());
         let [old, new] = [1, 2].map(|seconds| {
-            let mut socket = dialling();
+            let (origin, epoch) = (OriginId::default(), Epoch::default());
+            let mut socket = SocketRecord::new(origin, ConnectorId(0), epoch, Time::ZERO);
             (socket.state, socket.idle_until) = (SocketState::Open, Duration::from_secs(seconds));
             let id = ids.insert(());
             endpoint.insert(id, &socket);
             id
         });
-        assert_eq!(endpoint.own().ready(), Some(new));
+        assert_eq!(endpoint.own().ready(ConnectorId(0)), Some(new));
+        assert_eq!(endpoint.own().ready(ConnectorId(1)), None);
         assert_eq!(endpoint.idle_expiry(), Some((Duration::from_secs(1), old)));
     }
 

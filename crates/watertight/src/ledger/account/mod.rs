@@ -6,6 +6,7 @@
 mod adaptive;
 mod addresses;
 mod bucket;
+mod dials;
 mod durations;
 mod endpoint;
 mod follower;
@@ -84,7 +85,7 @@ impl Account {
     pub(super) fn new(settings: AccountSettings, now: Time) -> Self {
         let mut account = Self::default();
         account.meter.vitals.created = now;
-        account.endpoint.expect(settings.protocol);
+        account.endpoint.dials.expect(settings.protocol);
         account.configure(settings, &Requests::default(), now);
         account
     }
@@ -99,7 +100,7 @@ impl Account {
     ) -> bool {
         let outdated = !dial_alike(&self.settings, &new.settings);
         if outdated {
-            self.endpoint.expect(new.protocol);
+            self.endpoint.dials.expect(new.protocol);
         }
         (self.endpoint).set_connect_rate(new.settings.connect_rate, now);
         self.limiter.configure(&new.settings.limits(), now);
@@ -135,6 +136,9 @@ impl Account {
             levels.enter(id, request, now);
         }
         if request.state != RequestState::Running {
+            if request.state == RequestState::AwaitsConnection {
+                (self.endpoint.dials.of(request.connector)).wait(request.ticket, id);
+            }
             return self.queue.insert(id, request);
         }
         self.meter.running += 1;
@@ -153,6 +157,9 @@ impl Account {
             levels.leave(request, now);
         }
         if request.state != RequestState::Running {
+            if request.state == RequestState::AwaitsConnection {
+                (self.endpoint.dials.of(request.connector)).stop_waiting(request.ticket);
+            }
             return self.queue.remove(request);
         }
         self.meter.running -= 1;
@@ -207,7 +214,7 @@ impl Account {
     /// Whether a request with a slot waits for a dial that has not started.
     pub(super) fn owes_dial(&self) -> bool {
         self.queue.awaiting_room().len() > 0
-            || (self.endpoint).needs_dial(self.queue.awaiting_connection().len())
+            || self.queue.awaiting_connection().len() > 0 && self.endpoint.next_for_dial().is_some()
     }
 
     /// Whether every dial under way has a request that waits for it.
@@ -270,13 +277,19 @@ impl Account {
     }
 
     pub(super) fn may_run_on_loan(&self, now: Time) -> bool {
-        self.may_borrow(now) && self.endpoint.protocol() == Protocol::Http1
+        self.may_borrow(now) && self.protocol_for_loan() == Some(Protocol::Http1)
+    }
+
+    /// What the origin speaks to the connector of the request that is next for a loan, if any is.
+    fn protocol_for_loan(&self) -> Option<Protocol> {
+        let (_, connector) = self.queue.next_for_loan()?;
+        Some(self.endpoint.dials.protocol(connector))
     }
 
     /// How many queued requests run on loans, or will if lenders have `on_offer` more slots.
     pub(super) fn covered_by_loans(&self, on_offer: usize, now: Time) -> usize {
         let loans = self.endpoint.loans();
-        if !self.may_borrow(now) || self.endpoint.protocol() == Protocol::Http2 {
+        if !self.may_borrow(now) || self.protocol_for_loan() == Some(Protocol::Http2) {
             return loans.busy();
         }
         let below_ceiling = (self.settings.ceiling()).saturating_sub(self.held() + loans.live());

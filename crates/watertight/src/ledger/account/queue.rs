@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::order::{ServingOrder, is_turn_of_oldest};
 use crate::config::Settings;
 use crate::ledger::records::{RequestRecord, RequestState, TIMER_LATENESS};
-use crate::ledger::terms::{Need, Refusal, RequestId, Ticket, Time};
+use crate::ledger::terms::{ConnectorId, Need, Refusal, RequestId, Ticket, Time};
 
 /// The pause between two slices of refusals, in which other origins' callers run.
 const SLICE_INTERVAL: Duration = Duration::from_millis(1);
@@ -17,7 +17,7 @@ pub(crate) struct Queue {
     /// Requests without a slot, those on a loan included.
     queued: BTreeMap<Ticket, Waiting>,
     /// The queued requests that could start on a loan.
-    lendable: BTreeMap<Ticket, RequestId>,
+    lendable: BTreeMap<Ticket, (RequestId, ConnectorId)>,
     awaiting_connection: BTreeMap<Ticket, Waiting>,
     awaiting_room: BTreeMap<Ticket, Waiting>,
     blocked: Option<Blocked>,
@@ -36,12 +36,15 @@ pub(crate) struct Queue {
 struct Sweep {
     first: Ticket,
     last: Ticket,
+    /// The connector whose requests are refused, or `None` for all of them.
+    only: Option<ConnectorId>,
     why: Refusal,
 }
 
 #[derive(Clone, Copy)]
 struct Waiting {
     id: RequestId,
+    connector: ConnectorId,
     arrived: Time,
     granted: Time,
 }
@@ -77,13 +80,14 @@ impl Queue {
                 request.ticket,
                 Waiting {
                     id,
+                    connector: request.connector,
                     arrived,
                     granted,
                 },
             );
         }
         if is_lendable(request) {
-            self.lendable.insert(request.ticket, id);
+            (self.lendable).insert(request.ticket, (id, request.connector));
         }
     }
 
@@ -127,11 +131,16 @@ impl Queue {
         self.order.answered(none_can_go, now);
     }
 
-    /// Marks every queued request up to the ticket `last` to be refused.
-    pub(crate) fn begin_sweep(&mut self, last: Ticket, why: Refusal) {
+    /// Marks every queued request up to the ticket `last` to be refused, or `only` a connector's.
+    /// That replaces any earlier marks, unless those were for every connector.
+    pub(crate) fn begin_sweep(&mut self, last: Ticket, only: Option<ConnectorId>, why: Refusal) {
+        if only.is_some() && self.sweep.is_some_and(|sweep| sweep.only.is_none()) {
+            return;
+        }
         self.sweep = (!self.queued.is_empty()).then_some(Sweep {
             first: 0,
             last,
+            only,
             why,
         });
     }
@@ -144,7 +153,9 @@ impl Queue {
     ) -> Option<(Vec<RequestId>, Refusal)> {
         let sweep = self.sweep.filter(|_| self.next_slice <= now)?;
         let mut marked = self.queued.range(sweep.first..=sweep.last);
-        let slice = marked.by_ref().take(most).map(|(_, it)| it.id).collect();
+        let slice = marked.by_ref().take(most).map(|(_, waiting)| waiting);
+        let slice = slice.filter(|it| sweep.only.is_none_or(|only| only == it.connector));
+        let slice = slice.map(|it| it.id).collect();
         self.sweep = marked.next().map(|(&first, _)| Sweep { first, ..sweep });
         if self.sweep.is_some() {
             self.next_slice = now + SLICE_INTERVAL;
@@ -183,11 +194,7 @@ impl Queue {
         self.queued.values().map(|waiting| waiting.id)
     }
 
-    pub(crate) fn next_for_connection(&self) -> Option<RequestId> {
-        first(&self.awaiting_connection).map(|first| first.id)
-    }
-
-    pub(crate) fn next_for_loan(&self) -> Option<RequestId> {
+    pub(crate) fn next_for_loan(&self) -> Option<(RequestId, ConnectorId)> {
         self.lendable.values().next().copied()
     }
 
@@ -310,7 +317,8 @@ mod tests {
         queue.insert(first, &a);
         queue.insert(second, &b);
         assert_eq!(queue.next(), Some(first));
-        assert_eq!((queue.next_for_loan(), queue.lendable()), (Some(second), 1));
+        assert_eq!(queue.next_for_loan(), Some((second, b.connector)));
+        assert_eq!(queue.lendable(), 1);
     }
 
     #[test]

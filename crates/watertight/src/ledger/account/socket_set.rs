@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use crate::ledger::records::{SocketRecord, SocketState};
-use crate::ledger::terms::{SocketId, Time};
+use crate::ledger::terms::{ConnectorId, SocketId, Time};
 
 /// Take a socket out before its record changes, and put it in again afterwards.
 #[derive(Clone, Default)]
@@ -15,45 +15,48 @@ pub(crate) struct SocketSet {
     /// Sockets that carry a request, or are being dialled for one alone.
     busy: usize,
     /// The busy sockets that can take another stream.
-    with_free_stream: Vec<SocketId>,
-    /// HTTP/2 connections whose limit of streams has not arrived.
-    awaiting_limit: usize,
+    with_free_stream: Vec<(SocketId, ConnectorId)>,
     closing: usize,
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct IdleSocket {
     pub(crate) id: SocketId,
+    connector: ConnectorId,
     pub(crate) since: Time,
     pub(crate) expires: Time,
 }
 
 impl SocketSet {
     pub(super) fn insert(&mut self, id: SocketId, socket: &SocketRecord) {
-        self.awaiting_limit += usize::from(awaits_limit(socket));
+        let connector = socket.connector;
         match socket.state {
             SocketState::Closing => self.closing += 1,
             _ if !socket.requests.is_empty() => {
                 self.busy += 1;
                 self.with_free_stream
-                    .extend(has_free_stream(socket).then_some(id));
+                    .extend(has_free_stream(socket).then_some((id, connector)));
             }
             SocketState::Dialling => self.dialling += 1,
             SocketState::Open => {
                 let (since, expires) = (socket.idle_since, socket.expires());
-                self.idle.push_back(IdleSocket { id, since, expires });
+                self.idle.push_back(IdleSocket {
+                    id,
+                    connector,
+                    since,
+                    expires,
+                });
             }
         }
     }
 
     pub(super) fn remove(&mut self, id: SocketId, socket: &SocketRecord) {
-        self.awaiting_limit -= usize::from(awaits_limit(socket));
         match socket.state {
             SocketState::Closing => self.closing -= 1,
             _ if !socket.requests.is_empty() => {
                 self.busy -= 1;
                 if has_free_stream(socket) {
-                    self.with_free_stream.retain(|&other| other != id);
+                    self.with_free_stream.retain(|&(other, _)| other != id);
                 }
             }
             SocketState::Dialling => self.dialling -= 1,
@@ -67,10 +70,19 @@ impl SocketSet {
         }
     }
 
-    /// The connection for the next request: a busy one with a free stream, or else the idle one
-    /// that was used last.
-    pub(crate) fn ready(&self) -> Option<SocketId> {
-        (self.with_free_stream.last().copied()).or(self.newest_idle())
+    /// The connection for a connector's next request: a busy one with a free stream, or else the
+    /// idle one that was used last.
+    #[inline]
+    pub(crate) fn ready(&self, connector: ConnectorId) -> Option<SocketId> {
+        let busy = self.with_free_stream.iter().rfind(|it| it.1 == connector);
+        busy.map(|it| it.0)
+            .or_else(|| self.newest_idle_of(connector))
+    }
+
+    #[inline]
+    pub(crate) fn newest_idle_of(&self, connector: ConnectorId) -> Option<SocketId> {
+        let idle = self.idle.iter().rfind(|idle| idle.connector == connector);
+        idle.map(|idle| idle.id)
     }
 
     pub(crate) fn newest_idle(&self) -> Option<SocketId> {
@@ -112,16 +124,8 @@ impl SocketSet {
     pub(crate) fn busy(&self) -> usize {
         self.busy
     }
-
-    pub(super) fn any_awaits_limit(&self) -> bool {
-        self.awaiting_limit > 0
-    }
 }
 
 fn has_free_stream(socket: &SocketRecord) -> bool {
     !socket.retired && socket.requests.len() < socket.streams
-}
-
-fn awaits_limit(socket: &SocketRecord) -> bool {
-    socket.awaits_limit && !socket.retired && socket.state == SocketState::Open
 }

@@ -36,7 +36,9 @@ impl Ledger {
     /// Counts one more socket for a dial that races two addresses, if nobody else needs the room.
     /// One of the two will lose, so it counts as closing until [`Ledger::closed`].
     pub(crate) fn extra_socket(&mut self, dial: SocketId) -> Option<SocketId> {
-        let origin = self.sockets[dial].origin;
+        let SocketRecord {
+            origin, connector, ..
+        } = self.sockets[dial];
         let account = &mut self.accounts[origin];
         let (settings, used) = (&account.settings, self.capacity.used());
         let taken = (account.charged()).max(account.footprint() + account.lending.lent.len());
@@ -47,7 +49,7 @@ impl Ledger {
         if !has_room {
             return None;
         }
-        let mut record = SocketRecord::new(origin, account.health.epoch(), self.now);
+        let mut record = SocketRecord::new(origin, connector, account.health.epoch(), self.now);
         record.state = SocketState::Closing;
         let id = self.add_socket(record);
         self.settle(origin);

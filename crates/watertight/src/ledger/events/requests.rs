@@ -20,6 +20,7 @@ impl Ledger {
         };
         self.tickets += 1;
         let mut request = RequestRecord {
+            connector: arrival.connector,
             cost: arrival.cost,
             deadline: arrival.deadline.unwrap_or(NEVER),
             is_retry: arrival.is_retry,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::error::ErrorKind;
-use crate::ledger::records::{RequestState, SocketState};
+use crate::ledger::records::{RequestState, SocketRecord, SocketState};
 use crate::ledger::{Ledger, NEVER, Refusal, Reuse, SocketId, Verdict};
 
 impl Ledger {
@@ -17,7 +17,7 @@ impl Ledger {
         let account = &mut self.accounts[origin];
         // Loans and exclusive sockets ask for HTTP/1.1, so they say nothing about the origin.
         if socket.lender.is_none() && socket.requests.is_empty() {
-            account.endpoint.connected(http2);
+            account.endpoint.dials.of(socket.connector).connected(http2);
         }
         let now = self.now;
         let after = |limit: Option<Duration>| limit.map_or(NEVER, |limit| now + limit);
@@ -41,15 +41,18 @@ impl Ledger {
             socket.streams = streams;
             socket.awaits_limit = false;
         });
-        let origin = self.sockets[id].origin;
-        self.accounts[origin].endpoint.stream_limit(streams);
+        let SocketRecord {
+            origin, connector, ..
+        } = self.sockets[id];
+        (self.accounts[origin].endpoint.dials.of(connector)).stream_limit(streams);
         self.settle(origin);
     }
 
     /// A dial that was for any request has failed, or never became a working HTTP/2 connection.
+    /// It fails no request of another connector's.
     pub(crate) fn dial_failed(&mut self, id: SocketId, kind: ErrorKind) {
         let socket = &self.sockets[id];
-        let (origin, epoch) = (socket.origin, socket.epoch);
+        let (origin, connector, epoch) = (socket.origin, socket.connector, socket.epoch);
         if socket.state == SocketState::Closing {
             return;
         }
@@ -61,21 +64,22 @@ impl Ledger {
         let carries = !socket.requests.is_empty();
         self.stop_using(id);
 
-        let account = &mut self.accounts[origin];
-        let (own, loans) = (account.endpoint.own(), account.endpoint.loans());
-        let connections = own.busy() + own.idle() + loans.busy() - usize::from(carries);
-        let dials = own.dialling();
+        let dials = self.accounts[origin].endpoint.dials.of(connector);
+        let is_connected = dials.sockets().any(|other| {
+            let socket = &self.sockets[other];
+            let is_busy = socket.state != SocketState::Closing && !socket.requests.is_empty();
+            other != id && (is_busy || socket.is_idle() && socket.lender.is_none())
+        });
         let why = Refusal::DialFailed(kind);
-        if connections + dials == 0 {
-            self.refuse_all(origin, why);
+        if !is_connected && dials.under_way() == 0 {
+            self.refuse_all(origin, Some(connector), why);
         } else {
-            if connections == 0 {
-                account.endpoint.unreachable();
+            if !is_connected {
+                dials.unreachable();
             }
-            if !carries
-                && account.queue.awaiting_connection().len() > dials
-                && let Some(first) = account.queue.next_for_connection()
-            {
+            let has_too_few = !carries && dials.waiting().len() > dials.under_way();
+            let first = dials.waiting().next();
+            if let Some(first) = first.filter(|_| has_too_few) {
                 self.refuse(first, why);
             }
         }
@@ -115,7 +119,7 @@ impl Ledger {
         }
         self.set_lender(id, None);
         self.set_address(id, None);
-        self.accounts[origin].endpoint.remove(id, &self.sockets[id]);
+        self.accounts[origin].endpoint.forget(id, &self.sockets[id]);
         self.sockets.remove(id);
         self.settle(origin);
     }

@@ -76,7 +76,7 @@ pub(super) fn slots(ledger: &Ledger, in_transition: bool) {
     let is_closing = |id: &SocketId| ledger.sockets[*id].state == SocketState::Closing;
     for account in ledger.accounts.values() {
         let settings = &account.settings;
-        if let Some(id) = account.queue.next_for_connection() {
+        if let Some(id) = account.queue.awaiting_connection().next() {
             let waited = ledger.now - ledger.requests[id].granted;
             let limit = settings.queue_timeout.max(2 * settings.connect_timeout);
             assert!(waited < limit, "a slot is a hidden queue");
@@ -122,12 +122,14 @@ pub(super) fn slots(ledger: &Ledger, in_transition: bool) {
 }
 
 /// Another origin's request has closed this socket. That may cost an owner one reserved connection,
-/// and only for a loan that none of the owner's empty slots could have been.
-pub(super) fn cost_to_owner(ledger: &Ledger, id: SocketId) {
+/// and only for a loan that none of the owner's empty slots could have been. With `several` connectors,
+/// the owner's own requests can take up its reservation while a connection of another's is idle.
+pub(super) fn cost_to_owner(ledger: &Ledger, id: SocketId, several: bool) {
     let socket = &ledger.sockets[id];
     let account = &ledger.accounts[socket.origin];
     let (reserved, own) = (account.settings.reserved, account.endpoint.own());
-    if socket.expires() < ledger.now || socket.lender.is_some() || own.live() >= reserved {
+    let is_full = own.live() >= reserved || several && account.footprint() >= reserved;
+    if socket.expires() < ledger.now || socket.lender.is_some() || is_full {
         return;
     }
     assert!(ledger.lending, "a reserved connection was taken");
@@ -144,6 +146,14 @@ pub(super) fn cost_to_owner(ledger: &Ledger, id: SocketId) {
 
 pub(super) fn is_queued(ledger: &Ledger, id: RequestId) -> bool {
     (ledger.requests.get(id)).is_some_and(|request| request.state == RequestState::Queued)
+}
+
+pub(super) fn awaits_connection(ledger: &Ledger, id: RequestId) -> bool {
+    ledger.requests[id].state == RequestState::AwaitsConnection
+}
+
+pub(super) fn dials_are_paced(ledger: &Ledger, origin: OriginId) -> bool {
+    ledger.accounts[origin].endpoint.dials_are_paced()
 }
 
 pub(super) fn is_between_slices(ledger: &Ledger, origin: OriginId) -> bool {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::connectors::HTTP1_ONLY;
 use super::{SimRequest, SimResult, SimSocket, SimSocketState, World, audit, plans};
 use crate::config::Protocol;
 use crate::error::ErrorKind;
@@ -91,6 +92,7 @@ impl World {
             settings: self.plan.settings(origin.as_str()).clone(),
             configured: self.plan.origins.contains_key(origin),
             protocol: match (peer % 2, self.peers[peer].http2) {
+                _ if self.features.connectors => Protocol::Auto,
                 (1, _) => Protocol::Auto,
                 (_, true) => Protocol::Http2,
                 (_, false) => Protocol::Http1,
@@ -133,7 +135,9 @@ impl World {
             _ => Need::Lendable,
         };
         let (labels, arrival) = self.random_labels(peer, need);
+        let connector = self.random_connector();
         let arrival = Arrival {
+            connector,
             is_retry,
             ..arrival
         };
@@ -141,6 +145,7 @@ impl World {
         let id = self.ledger.arrive(self.peers[peer].account?, arrival);
         let request = SimRequest {
             peer,
+            connector,
             need,
             labels,
             order: self.events,
@@ -276,14 +281,16 @@ impl World {
         let settings = self.settings(self.sockets[&id].peer);
         let too_old_at = self.after(settings.connection_max_age);
         let idle_until = self.after(settings.idle_timeout);
+        let connector = self.sockets[&id].connector;
+        let (succeeds, offers_http2) = (self.dial_succeeds(connector), connector != HTTP1_ONLY);
         let socket = self.sockets.get_mut(&id)?;
-        let succeeds = self.rng.u8(..12) > 0;
         if socket.need == Need::Pooled {
             self.peers[socket.peer].dial_failed = !succeeds;
         }
         if succeeds {
             (socket.too_old_at, socket.idle_until) = (too_old_at, idle_until);
-            let http2 = self.peers[socket.peer].http2 && socket.need == Need::Pooled;
+            let http2 =
+                self.peers[socket.peer].http2 && offers_http2 && socket.need == Need::Pooled;
             socket.state = SimSocketState::Open;
             socket.streams = http2.then_some(1);
             self.ledger.connected(id, http2);

@@ -69,6 +69,7 @@ impl World {
         // One dial may serve many requests, or show what the origin speaks, or that dials work.
         let one_is_enough =
             peer.http2 || index % 2 == 1 || peer.dial_failed || self.features.levels;
+        let one_is_enough = one_is_enough || self.features.connectors;
         if one_is_enough { due.min(1) } else { due }
     }
 

@@ -6,6 +6,7 @@
 
 mod audit;
 mod breaker;
+mod connectors;
 mod events;
 #[cfg(feature = "fleet")]
 mod fleet;
@@ -27,7 +28,9 @@ use fastrand::Rng;
 use self::breaker::{SimBreaker, SimResult};
 use self::following::SimPause;
 use self::levels::SimLabels;
-use super::{Decision, Ledger, Level, NEVER, Need, OriginId, RequestId, SocketId, Time};
+use super::{
+    ConnectorId, Decision, Ledger, Level, NEVER, Need, OriginId, RequestId, SocketId, Time,
+};
 use crate::config::{Plan, Settings};
 use crate::origin::Origin;
 
@@ -40,6 +43,8 @@ struct Features {
     levels: bool,
     /// `follow_limits` and `adaptive`, at every level.
     following: bool,
+    /// Requests of several connectors.
+    connectors: bool,
 }
 
 /// How often each thing happened. A simulation that never gets somewhere proves nothing about it.
@@ -121,6 +126,7 @@ struct Peer {
 #[derive(Debug)]
 struct SimSocket {
     peer: usize,
+    connector: ConnectorId,
     need: Need,
     state: SimSocketState,
     /// `Some` for HTTP/2: the limit that the ledger has been told.
@@ -148,6 +154,7 @@ enum SimSocketState {
 #[derive(Debug)]
 struct SimRequest {
     peer: usize,
+    connector: ConnectorId,
     need: Need,
     labels: SimLabels,
     /// Counts events, so it orders arrivals.
@@ -230,6 +237,7 @@ impl World {
             for decision in self.ledger.decisions().collect::<Vec<_>>() {
                 self.log.push((self.events, decision));
                 self.check_decision(decision);
+                self.check_connectors(decision);
                 self.apply(decision);
             }
             (self.arrival_at, self.result) = (None, None);
@@ -247,6 +255,7 @@ impl World {
         } else {
             self.check_waiting();
             self.check_isolation();
+            self.check_each_connector_dials();
             audit::slots(&self.ledger, self.in_transition);
             // This one is slow, and what it finds lasts until the origin's next event.
             if self.events.is_multiple_of(3) {
@@ -265,12 +274,13 @@ impl World {
                 socket,
                 origin,
                 need,
-                ..
+                sponsor,
             } => {
                 let peer = self.peer_of(origin);
                 self.peers[peer].dials.push(self.now);
                 let new = SimSocket {
                     peer,
+                    connector: self.requests[&sponsor].connector,
                     need,
                     state: SimSocketState::Dialling,
                     streams: None,

@@ -32,7 +32,7 @@ impl World {
                 if let Some(cause) = self.arrival_at.filter(|_| !self.in_transition)
                     && self.sockets[&socket].peer != cause
                 {
-                    audit::cost_to_owner(&self.ledger, socket);
+                    audit::cost_to_owner(&self.ledger, socket, self.features.connectors);
                 }
             }
             Decision::Fail { request, why, .. } => {
@@ -120,6 +120,7 @@ impl World {
             let waits = |other: &&SimRequest| {
                 other.socket.is_none()
                     && other.need != Need::Exclusive
+                    && other.connector == request.connector
                     && other.labels.is_lane_of(&request.labels)
             };
             let first = siblings().filter(waits).map(|other| other.order).min();

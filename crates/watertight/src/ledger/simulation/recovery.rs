@@ -36,7 +36,7 @@ fn throughput_returns_after_any_fault_from_any_state() {
             policies: seed % 5 < 2,
             changes: true,
             levels: seed % 7 == 0,
-            following: false,
+            ..Features::default()
         };
         let mut world = World::new(seed, features, Seen::default());
         (0..300).for_each(|_| world.random_event());

@@ -57,7 +57,7 @@ fn promises_hold_with_everything_and_a_changing_plan() {
         policies: true,
         changes: true,
         levels: false,
-        following: false,
+        ..Features::default()
     };
     simulate(3, features).require(&[
         "reconfigured",
@@ -77,7 +77,7 @@ fn promises_hold_with_routes_tenants_and_quotas() {
         policies: true,
         changes: true,
         levels: true,
-        following: false,
+        ..Features::default()
     };
     simulate(4, features).require(&[
         "route's limit met",
@@ -100,6 +100,7 @@ fn promises_hold_while_following_the_api() {
         changes: true,
         levels: true,
         following: true,
+        connectors: false,
     };
     simulate(5, features).require(&[
         "origin paused",
@@ -107,6 +108,37 @@ fn promises_hold_while_following_the_api() {
         "tenant paused",
         "API's limit spent",
     ]);
+}
+
+#[test]
+fn promises_hold_with_several_connectors() {
+    let features = Features {
+        loans: true,
+        connectors: true,
+        ..Features::default()
+    };
+    simulate(6, features).require(&[
+        "socket made way",
+        "dial made way",
+        "order judged",
+        "connector's dial judged",
+        "connect",
+        "loan",
+        "stream",
+    ]);
+}
+
+#[test]
+fn promises_hold_with_several_connectors_and_a_changing_plan() {
+    let features = Features {
+        loans: true,
+        policies: true,
+        changes: true,
+        levels: true,
+        following: false,
+        connectors: true,
+    };
+    simulate(7, features).require(&["socket made way", "circuit_open", "slices", "loan"]);
 }
 
 fn simulate(test: u64, features: Features) -> Seen {
