@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use watertight::stats::HealthStats;
-use watertight::{Client, Origin, Stats};
+use watertight::{Client, Config, Origin, Stats};
 
 use crate::admin::StatsReport;
 
@@ -31,7 +31,9 @@ pub(crate) struct StatsArgs {
 #[tokio::main(flavor = "current_thread")]
 pub(crate) async fn run(args: &StatsArgs) -> Result<ExitCode> {
     // Under `watertight run` the proxy variables point at the very sidecar that we ask about.
+    // And `$WATERTIGHT_CONFIG` is for the user's program, so this client has limits of its own.
     let client = Client::builder()
+        .config(Config::new())
         .no_proxy()
         .timeout(Duration::from_secs(5))
         .build()?;

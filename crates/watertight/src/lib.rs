@@ -39,7 +39,7 @@
 //!
 //! # Three things to know
 //!
-//! - Limits are per [`Client`]. Make one and clone it.
+//! - Limits are per [`Client`]: make one and clone it, or [`install`] limits for the whole process.
 //! - A [`Response`] holds a slot until its body has arrived or it is dropped.
 //! - A request that is not idempotent is never sent twice once the origin may have acted on it,
 //!   unless you declare that safe. [`Error::may_have_been_sent`] tells which case a failure is.
@@ -67,6 +67,7 @@
 //! attempts. Retries and redirects are events inside it. None holds a path, query or header.
 
 mod announcement;
+mod background;
 #[cfg(feature = "blocking")]
 pub mod blocking;
 mod body;
@@ -96,7 +97,7 @@ pub use client::cookie;
 pub use client::multipart;
 pub use client::{
     Client, ClientBuilder, IntoUrl, Request, RequestBuilder, Response, ResponseBuilderExt,
-    Upgraded, get, redirect,
+    Upgraded, get, install, redirect,
 };
 pub use config::{
     AdaptiveConfig, BreakerConfig, Config, FleetConfig, FleetLimitsConfig, FollowLimitsConfig,

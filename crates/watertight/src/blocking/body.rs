@@ -11,6 +11,7 @@ use http_body_util::BodyExt;
 use tokio::task::JoinHandle;
 
 use super::runtime;
+use crate::background;
 use crate::error::{BoxError, Result};
 
 /// The most bytes that are asked of a reader at once.
@@ -121,7 +122,7 @@ impl http_body::Body for ReaderBody {
                 return Poll::Ready(Some(Err("the reader has failed before".into())));
             };
             let most = self.remaining.map_or(READ_SIZE, |it| it.min(READ_SIZE)) as usize;
-            let reading = runtime::handle()?.spawn_blocking(move || read_once(reader, most));
+            let reading = background::handle()?.spawn_blocking(move || read_once(reader, most));
             self.state = ReaderState::Reading(reading);
         }
         Poll::Ready(None)

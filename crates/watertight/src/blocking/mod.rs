@@ -19,8 +19,6 @@ mod request_builder;
 mod response;
 mod runtime;
 
-use std::sync::LazyLock;
-
 pub use self::body::Body;
 pub use self::builder::ClientBuilder;
 pub use self::client::Client;
@@ -31,6 +29,9 @@ use crate::{IntoUrl, Result};
 
 /// Sends a `GET` request on a default client that the whole process shares.
 pub fn get<U: IntoUrl>(url: U) -> Result<Response> {
-    static SHARED: LazyLock<Client> = LazyLock::new(Client::new);
-    SHARED.get(url).send()
+    let client = Client {
+        inner: crate::client::default_client().clone(),
+        timeout: Some(ClientBuilder::TIMEOUT),
+    };
+    client.get(url).send()
 }

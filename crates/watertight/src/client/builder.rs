@@ -9,8 +9,9 @@ use http::{HeaderMap, HeaderValue};
 use parking_lot::Mutex;
 
 use super::layers::CallSettings;
+use super::own_limits::OwnLimits;
 use super::request::{check_count, invalid_header, replace_headers};
-use super::{Client, ClientInner, redirect};
+use super::{Client, ClientInner, process, redirect};
 use crate::config::{Config, OriginConfig};
 use crate::error::{Error, Result};
 use crate::pool::{FleetOptions, Pool};
@@ -20,11 +21,18 @@ use crate::transport::ConnectorOptions;
 ///
 /// Limits and timeouts set here are laid over the [`config`](Self::config), in whatever order the
 /// calls come. The timeouts are defaults: an origin's own section overrides them.
+///
+/// If the process has [`install`](crate::install)ed limits, the client shares them, and its timeouts
+/// hold at every origin. But a call of [`config`](Self::config), [`origin`](Self::origin),
+/// [`defaults`](Self::defaults) or [`total_connections`](Self::total_connections) gives it pools of
+/// its own.
 #[must_use]
 pub struct ClientBuilder {
     base: Config,
     changes: Vec<Box<dyn FnOnce(Config) -> Config + Send + Sync>>,
-    keeps_idle: bool,
+    /// Whether the builder has been given limits that are for pools, and not just for its calls.
+    wants_own_pools: bool,
+    own: OwnLimits,
     headers: HeaderMap,
     mistake: Option<Error>,
     settings: CallSettings,
@@ -38,7 +46,8 @@ impl ClientBuilder {
         Self {
             base: Config::new(),
             changes: Vec::new(),
-            keeps_idle: true,
+            wants_own_pools: false,
+            own: OwnLimits::default(),
             headers: HeaderMap::from_iter([(ACCEPT, HeaderValue::from_static("*/*"))]),
             mistake: None,
             settings: CallSettings {
@@ -52,27 +61,46 @@ impl ClientBuilder {
 
     /// Checks the settings and makes the client. It needs no runtime, and opens no socket but to a
     /// fleet's store, in the background.
-    pub fn build(mut self) -> Result<Client> {
+    ///
+    /// It fails if the client would use the file in `$WATERTIGHT_CONFIG`, and that is bad.
+    pub fn build(self) -> Result<Client> {
+        self.assemble().map(|inner| Client(Arc::new(inner)))
+    }
+
+    /// A client that fails every request with `why`.
+    pub(super) fn broken_by(why: Error) -> Result<Client> {
+        let inner = Self::new().config(Config::new()).assemble()?;
+        let pool = inner.pool.broken_by(why);
+        Ok(Client(Arc::new(ClientInner { pool, ..inner })))
+    }
+
+    fn assemble(mut self) -> Result<ClientInner> {
         if let Some(mistake) = self.mistake {
             return Err(mistake);
         }
-        let mut config =
-            (self.changes.into_iter()).fold(self.base, |config, change| change(config));
-        if !self.keeps_idle {
-            config = config.defaults(OriginConfig::new().idle_timeout(Duration::ZERO));
-        }
+        let config = (self.changes.into_iter()).fold(self.base, |config, change| change(config));
         check_count(&self.headers)?;
         if let Some(codings) = self.settings.codings.accepted() {
             self.headers.entry(ACCEPT_ENCODING).or_insert(codings);
         }
         self.settings.host = self.headers.remove(HOST);
         self.settings.headers = Arc::new(self.headers);
-        Ok(Client(Arc::new(ClientInner {
-            pool: Pool::new(config.plan()?, self.options, self.fleet)?,
+
+        let (pool, config) = if !self.wants_own_pools && process::has_limits()? {
+            self.settings.max_body = self.own.max_body;
+            let (terms, timeouts) = self.own.for_process(&config, self.options)?;
+            (process::join(terms, timeouts)?, None)
+        } else {
+            let config = self.own.complete(config);
+            let pool = Pool::new(config.plan()?, self.options, self.fleet)?;
+            (pool, Some(Mutex::new(config)))
+        };
+        Ok(ClientInner {
+            pool,
             settings: self.settings,
-            config: Mutex::new(config),
+            config,
             known_origins: Default::default(),
-        })))
+        })
     }
 
     /// Hands each line that is logged about the fleet to `listener` as well.
@@ -91,7 +119,7 @@ impl ClientBuilder {
 
     /// Starts from `config`, such as one read from a file.
     pub fn config(mut self, config: Config) -> Self {
-        self.base = config;
+        (self.base, self.wants_own_pools) = (config, true);
         self
     }
 
@@ -112,36 +140,43 @@ impl ClientBuilder {
     }
 
     /// Limits each whole call: queue, retries, redirects and body. There is no limit by default.
-    pub fn timeout(self, limit: Duration) -> Self {
-        self.defaults(OriginConfig::new().timeout(limit))
+    pub fn timeout(mut self, limit: Duration) -> Self {
+        self.own.timeout = Some(limit);
+        self.own_default(OriginConfig::new().timeout(limit))
     }
 
     /// Limits how long an origin may be silent. The default is 300 seconds.
-    pub fn read_timeout(self, limit: Duration) -> Self {
-        self.defaults(OriginConfig::new().read_timeout(limit))
+    pub fn read_timeout(mut self, limit: Duration) -> Self {
+        self.own.read_timeout = Some(limit);
+        self.own_default(OriginConfig::new().read_timeout(limit))
     }
 
     /// Limits DNS, TCP and TLS together. The default is 10 seconds.
-    pub fn connect_timeout(self, limit: Duration) -> Self {
-        self.defaults(OriginConfig::new().connect_timeout(limit))
+    pub fn connect_timeout(mut self, limit: Duration) -> Self {
+        self.own.connect_timeout = Some(limit);
+        self.own_default(OriginConfig::new().connect_timeout(limit))
     }
 
     /// Closes a connection that goes unused for this long. The default is 60 seconds.
-    pub fn pool_idle_timeout<D: Into<Option<Duration>>>(self, limit: D) -> Self {
-        self.defaults(OriginConfig::new().idle_timeout(limit))
+    pub fn pool_idle_timeout<D: Into<Option<Duration>>>(mut self, limit: D) -> Self {
+        let limit = limit.into();
+        self.own.idle_timeout = limit;
+        self.own_default(OriginConfig::new().idle_timeout(limit))
     }
 
     /// With zero, keeps no idle connection. Any other number changes nothing, because
     /// [`connections`](OriginConfig::connections) already caps idle and busy ones together.
     pub fn pool_max_idle_per_host(mut self, most: usize) -> Self {
-        self.keeps_idle = most > 0;
+        self.own.keeps_no_idle = most == 0;
         self
     }
 
     /// Limits what `bytes`, `text` and `json` will buffer, counted after decompression. There is
     /// no limit by default.
-    pub fn max_body(self, bytes: impl Into<Option<u64>>) -> Self {
-        self.defaults(OriginConfig::new().max_body(bytes))
+    pub fn max_body(mut self, bytes: impl Into<Option<u64>>) -> Self {
+        let bytes = bytes.into();
+        self.own.max_body = Some(bytes);
+        self.own_default(OriginConfig::new().max_body(bytes))
     }
 
     /// Sets `User-Agent`, which is otherwise not sent.
@@ -204,7 +239,14 @@ impl ClientBuilder {
         self
     }
 
+    /// Sets a default that leaves the client free to share the process's pools.
+    fn own_default(mut self, settings: OriginConfig) -> Self {
+        (self.changes).push(Box::new(move |config| config.defaults(settings)));
+        self
+    }
+
     fn change(mut self, change: impl FnOnce(Config) -> Config + Send + Sync + 'static) -> Self {
+        self.wants_own_pools = true;
         self.changes.push(Box::new(change));
         self
     }

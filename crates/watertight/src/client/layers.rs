@@ -23,6 +23,8 @@ pub(super) struct CallSettings {
     pub(super) redirect: redirect::Policy,
     pub(super) referer: bool,
     pub(super) https_only: bool,
+    /// The client's own `max_body`, if it has one and shares the process's pools.
+    pub(super) max_body: Option<Option<u64>>,
     #[cfg(feature = "cookies")]
     pub(super) cookies: Option<Arc<dyn super::cookie::CookieStore>>,
 }
@@ -107,7 +109,8 @@ impl CallSettings {
             http::Method::HEAD => reply,
             _ => self.codings.decompress(reply),
         };
-        let max_body = call.destination.and_then(|it| it.settings.max_body);
+        let configured = call.destination.and_then(|it| it.settings.max_body);
+        let max_body = self.max_body.unwrap_or(configured);
         Ok(Response::new(reply, url, call.attempts, max_body))
     }
 }

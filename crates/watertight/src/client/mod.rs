@@ -12,7 +12,9 @@ mod middleware;
 #[cfg(feature = "multipart")]
 pub mod multipart;
 mod network;
+mod own_limits;
 mod pipeline;
+mod process;
 pub mod redirect;
 mod request;
 mod request_builder;
@@ -29,6 +31,7 @@ use parking_lot::Mutex;
 
 pub use builder::ClientBuilder;
 pub use into_url::IntoUrl;
+pub use process::install;
 pub use request::Request;
 pub use request_builder::RequestBuilder;
 pub use response::{Response, ResponseBuilderExt};
@@ -47,9 +50,9 @@ use service::KnownOrigins;
 
 /// An HTTP client with a pool and a queue for each origin.
 ///
-/// Make one and clone it: clones are cheap and share their pools. Every limit is per client, so
-/// a client made for each request limits nothing. Requests need a tokio runtime with its time
-/// and I/O drivers.
+/// Make one and clone it: clones are cheap and share their pools. Unless the process has
+/// [`install`]ed limits, every limit is per client, so a client made for each request limits nothing.
+/// Requests need a tokio runtime with its time and I/O drivers.
 ///
 /// ```no_run
 /// # async fn example() -> watertight::Result<()> {
@@ -67,18 +70,19 @@ pub struct Client(Arc<ClientInner>);
 struct ClientInner {
     pool: Pool,
     settings: CallSettings,
-    config: Mutex<Config>,
+    /// The configuration of the client's own pools, or `None` if it uses the process's.
+    config: Option<Mutex<Config>>,
     known_origins: KnownOrigins,
 }
 
 impl Client {
-    /// A client with the default limits.
+    /// A client with the process's limits if they are [`install`]ed, or else with the defaults.
     ///
-    /// A fault in the environment, such as missing root certificates, fails the requests that it
-    /// affects, and not this call.
+    /// A fault in the environment, such as missing root certificates or a bad file in
+    /// `$WATERTIGHT_CONFIG`, fails the requests that it affects, and not this call.
     pub fn new() -> Self {
-        Self::builder()
-            .build()
+        (Self::builder().build())
+            .or_else(ClientBuilder::broken_by)
             .expect("the defaults are valid, and the environment is judged per request")
     }
 
@@ -87,7 +91,7 @@ impl Client {
         ClientBuilder::new()
     }
 
-    /// A client with the limits of `config`.
+    /// A client with pools of its own, and the limits of `config`.
     pub fn from_config(config: Config) -> Result<Self> {
         Self::builder().config(config).build()
     }
@@ -166,18 +170,25 @@ impl Client {
         self.0.pool.samples()
     }
 
-    /// The configuration in force, with the limits and timeouts given to the builder.
+    /// The configuration in force, with the limits and timeouts given to the builder. If the
+    /// client shares the process's pools, it is the process's, without them.
     pub fn config(&self) -> Config {
-        self.0.config.lock().clone()
+        (self.0.config.as_ref()).map_or_else(process::config, |own| own.lock().clone())
     }
 
     /// Replaces the configuration, whole or not at all. Nothing running or queued is lost.
     ///
     /// The timeouts given to the builder are part of what is replaced. To keep them, start from
     /// [`Client::config`]. Any TLS files that `config` names are read before this returns.
+    ///
+    /// If the client shares the process's pools, this changes them for all clients, and each keeps
+    /// its own timeouts.
     pub fn reconfigure(&self, config: Config) -> Result<()> {
+        let Some(own) = &self.0.config else {
+            return install(config);
+        };
         let plan = config.plan()?;
-        let mut current = self.0.config.lock();
+        let mut current = own.lock();
         self.0.pool.reconfigure(plan)?;
         *current = config;
         Ok(())
@@ -211,6 +222,11 @@ impl fmt::Debug for Client {
 /// # Ok(()) }
 /// ```
 pub async fn get<U: IntoUrl>(url: U) -> Result<Response> {
-    static SHARED: LazyLock<Client> = LazyLock::new(Client::new);
-    SHARED.get(url).send().await
+    default_client().get(url).send().await
+}
+
+/// The client of [`get`]. Once limits are installed it is another, which shares them.
+pub(crate) fn default_client() -> &'static Client {
+    static CLIENTS: [LazyLock<Client>; 2] = [const { LazyLock::new(Client::new) }; 2];
+    &CLIENTS[usize::from(process::is_installed())]
 }

@@ -62,11 +62,11 @@ impl Ledger {
         }
     }
 
-    /// A request may be given the slot of a dial that nobody waits for. If that dial is another
-    /// connector's, it ends here.
+    /// A request may be given the slot of a dial that nobody waits for. If such dials are other
+    /// connectors', they end here until there is a slot for one of its own.
     fn make_way_for_dial(&mut self, origin: OriginId) {
-        let account = &self.accounts[origin];
-        if account.endpoint.own().dialling() >= account.queue.awaiting_connection().len()
+        while let account = &self.accounts[origin]
+            && account.endpoint.own().dialling() >= account.queue.awaiting_connection().len()
             && let Some(dials) = account.endpoint.dials.with_surplus()
             && let Some(dial) = {
                 dials

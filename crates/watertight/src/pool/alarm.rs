@@ -1,7 +1,7 @@
 //! The one task that tells the ledger when time has passed.
 //!
-//! It runs on the runtime of some caller. If that runtime is dropped while others still use the
-//! client, everyone is woken, and the first to be polled starts it again on their own.
+//! Unless the pool has a runtime, it runs on some caller's. If that is dropped while others still use
+//! the client, everyone is woken, and the first to be polled starts it again on their own.
 
 use std::future::poll_fn;
 use std::pin::pin;
@@ -42,7 +42,7 @@ pub(super) fn keep_running(pool: &Arc<PoolInner>) {
         && let Ok(runtime) = Handle::try_current()
         && !pool.alarm_is_running.swap(true, AcqRel)
     {
-        runtime.spawn(run(AlarmTask(pool.clone())));
+        (pool.shared_runtime.unwrap_or(&runtime)).spawn(run(AlarmTask(pool.clone())));
     }
 }
 

@@ -14,6 +14,7 @@ use tokio::time::{Instant, sleep};
 use super::guard::SocketGuard;
 use super::http1;
 use super::mailbox::{Mailbox, Order};
+use super::shared_connector::SharedConnector;
 use super::state::{Effects, PoolInner};
 use super::transfer::{Transfer, TransferEnd};
 use crate::error::{Error, ErrorKind, Result};
@@ -33,10 +34,12 @@ pub(super) struct Dial {
     pub(super) origin: OriginId,
     pub(super) mailbox: Arc<Mailbox>,
     pub(super) destination: Arc<Destination>,
+    /// The sponsor's connector, unless that is the pool's own.
+    pub(super) connector: Option<Arc<SharedConnector>>,
     pub(super) need: Need,
     /// A request that waits for the socket.
     pub(super) sponsor: RequestId,
-    /// The runtime of the sponsor's caller, on which the connection will run.
+    /// The runtime on which the connection will run.
     pub(super) runtime: Handle,
 }
 
@@ -164,7 +167,7 @@ async fn connect(
 ) -> Result<Dialled> {
     let (mut tries_left, interval) = DESCRIPTOR_TRIES;
     loop {
-        let connector = &guard.pool.connector;
+        let connector = guard.connector();
         let result = connector.dial(destination, mode, guard.clone()).await;
         let is_short = result.as_ref().is_err_and(Error::is_out_of_descriptors);
         if !is_short || tries_left == 0 || !guard.free_descriptor() {

@@ -1,6 +1,7 @@
 //! Where a caller and a connection meet: the request goes in, and the response comes out.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::task::{Context, Waker};
 
 use bytes::Bytes;
@@ -8,12 +9,14 @@ use http::HeaderMap;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::runtime::Handle;
 
+use super::process::ClientProfile;
+use super::shared_connector::SharedConnector;
 use super::sign_in::SignIn;
 use super::{Call, ResponseHead};
 use crate::body::SMALL_CHUNK;
 use crate::error::{Error, Result};
-use crate::ledger::{Outcome, Refusal};
-use crate::transport::Socket;
+use crate::ledger::{ConnectorId, OriginId, Outcome, Refusal};
+use crate::transport::{Destination, Socket};
 
 /// How much of a response is read before its caller asks for it.
 pub(super) const READ_AHEAD: usize = 256 * 1024;
@@ -22,8 +25,10 @@ pub(super) const READ_AHEAD: usize = 256 * 1024;
 const MIN_CHUNK_WEIGHT: usize = 16;
 
 pub(super) struct Exchange {
-    /// The caller's runtime, on which dials for this request are spawned.
+    /// The runtime on which dials for this request are spawned.
     pub(super) runtime: Handle,
+    /// What the request's client keeps of its own, if it shares the process's pools.
+    pub(super) profile: Option<Arc<ClientProfile>>,
     /// The step of an NTLM or Negotiate handshake that the request takes, if any.
     pub(super) sign_in: Option<SignIn>,
     state: Mutex<ExchangeState>,
@@ -74,16 +79,37 @@ pub(super) struct Chunks {
 }
 
 impl Exchange {
-    pub(super) fn new(runtime: Handle, call: Option<Box<Call>>, sign_in: Option<SignIn>) -> Self {
+    pub(super) fn new(
+        runtime: Handle,
+        profile: Option<Arc<ClientProfile>>,
+        call: Option<Box<Call>>,
+        sign_in: Option<SignIn>,
+    ) -> Self {
         let state = Mutex::new(ExchangeState {
             call,
             ..ExchangeState::default()
         });
         Self {
             runtime,
+            profile,
             sign_in,
             state,
         }
+    }
+
+    /// The request's connector, unless that is the pool's own.
+    pub(super) fn connector(&self) -> Option<&Arc<SharedConnector>> {
+        self.profile.as_ref().map(|it| &it.connector)
+    }
+
+    pub(super) fn connector_id(&self) -> ConnectorId {
+        self.connector().map(|it| it.id).unwrap_or_default()
+    }
+
+    /// The request's origin as its connector dials it. `planned` is how the pool's own does.
+    #[inline]
+    pub(super) fn destination(&self, id: OriginId, planned: &Arc<Destination>) -> Arc<Destination> {
+        (self.connector()).map_or_else(|| planned.clone(), |it| it.destination(id, planned))
     }
 
     pub(super) fn lock(&self) -> MutexGuard<'_, ExchangeState> {

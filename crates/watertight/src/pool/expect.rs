@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use tokio::time::{Sleep, sleep};
 
-use crate::config::Settings;
 use crate::wire::WireStream;
 
 /// How long a body waits for the origin's word, as with curl.
@@ -16,10 +15,10 @@ const PATIENCE: Duration = Duration::from_secs(1);
 pub(super) struct ContinueTimer(Option<Pin<Box<Sleep>>>);
 
 impl ContinueTimer {
-    pub(super) fn new(stream: &impl WireStream, settings: &Settings) -> Self {
+    pub(super) fn new(stream: &impl WireStream, read_timeout: Option<Duration>) -> Self {
         Self(stream.holds_body().then(|| {
             // An origin that ignores `Expect` is silent meanwhile, which must not fail the request.
-            let half = settings.read_timeout.map_or(PATIENCE, |limit| limit / 2);
+            let half = read_timeout.map_or(PATIENCE, |limit| limit / 2);
             Box::pin(sleep(half.min(PATIENCE)))
         }))
     }

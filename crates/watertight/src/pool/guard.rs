@@ -9,10 +9,11 @@ use tokio::time::Instant;
 use super::connection::Dial;
 use super::exchange::WaitResult;
 use super::mailbox::Mailbox;
+use super::shared_connector::SharedConnector;
 use super::state::{Effects, PoolInner};
 use crate::error::{Error, ErrorKind};
 use crate::ledger::{OriginId, Outcome, RequestId, Reuse, SocketId};
-use crate::transport::{DialPermit, SocketPermit};
+use crate::transport::{Connector, DialPermit, SocketPermit};
 
 /// A socket's entry in the ledger. The task, its transfers and the socket itself each hold it, so
 /// the ledger hears of the close only after the descriptor is gone and every transfer has reported.
@@ -21,6 +22,8 @@ pub(super) struct SocketGuard {
     pub(super) socket: SocketId,
     pub(super) mailbox: Arc<Mailbox>,
     origin: OriginId,
+    /// The socket's connector, unless that is the pool's own.
+    shared_connector: Option<Arc<SharedConnector>>,
     /// The request on whose caller's runtime the connection's task was spawned.
     sponsor: RequestId,
     started: AtomicBool,
@@ -34,10 +37,25 @@ impl SocketGuard {
             socket: dial.socket,
             mailbox: dial.mailbox.clone(),
             origin: dial.origin,
+            shared_connector: dial.connector.clone(),
             sponsor: dial.sponsor,
             started: AtomicBool::new(false),
             closed: false,
         })
+    }
+
+    pub(super) fn connector(&self) -> &Connector {
+        (self.shared_connector.as_ref()).map_or(&self.pool.own_connector, |it| &it.connector)
+    }
+
+    /// What becomes of the connection after a request, given its client's own idle timeout.
+    #[inline]
+    pub(super) fn shorten(&self, reuse: Reuse) -> Reuse {
+        let own = (self.shared_connector.as_ref()).and_then(|it| it.idle_timeout());
+        match (reuse, own) {
+            (Reuse::Yes(hint), Some(own)) => Reuse::Yes(Some(hint.map_or(own, |it| it.min(own)))),
+            _ => reuse,
+        }
     }
 
     pub(super) fn task_started(&self) {
@@ -65,10 +83,15 @@ impl SocketGuard {
     }
 
     pub(super) fn dial_failed(&self, error: &Error) {
+        let connector = (self.shared_connector.as_ref())
+            .map(|it| it.id)
+            .unwrap_or_default();
         // Returned, so that it is dropped outside the lock.
         let _older = self.pool.update(|state| {
             state.ledger.dial_failed(self.socket, error.kind());
-            state.dial_errors.insert(self.origin, error.clone())
+            state
+                .dial_errors
+                .insert(self.origin, (connector, error.clone()))
         });
     }
 

@@ -106,7 +106,7 @@ async fn send(
             Ok((request, body)) => connection.send(request, body),
             Err(end) => return (end, AfterRequest::Reuse(idle_limit(connection))),
         };
-        let mut continue_timer = ContinueTimer::new(&stream, transfer.settings());
+        let mut continue_timer = ContinueTimer::new(&stream, transfer.read_timeout);
         poll_fn(|cx| {
             continue_timer.poll(&mut stream, cx);
             transfer.poll(&mut stream, timer.as_mut(), cx)

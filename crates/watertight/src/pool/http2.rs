@@ -212,7 +212,7 @@ async fn run_stream(
 ) -> bool {
     let (mut transfer, mut stream) = started;
     let mut timer = pin!(sleep(LONGEST));
-    let mut continue_timer = ContinueTimer::new(&stream, transfer.settings());
+    let mut continue_timer = ContinueTimer::new(&stream, transfer.read_timeout);
     let mut end = poll_fn(|cx| {
         continue_timer.poll(&mut stream, cx);
         if transfer.awaiting == Awaiting::Reader {

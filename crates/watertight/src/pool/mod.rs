@@ -22,7 +22,9 @@ mod http2;
 mod liveness;
 mod mailbox;
 mod report;
+mod process;
 mod response;
+mod shared_connector;
 mod sign_in;
 mod state;
 mod transfer;
@@ -32,29 +34,58 @@ mod waiter;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::runtime::Handle;
+
 pub(crate) use self::call::{Call, Deadline, LastAttempt, Target};
 use self::fleet::FleetLink;
 pub(crate) use self::fleet::FleetOptions;
+use self::process::ClientProfile;
+pub(crate) use self::process::{CallTimeouts, ProcessPool};
 pub(crate) use self::response::{Reply, ResponseBody, ResponseHead};
+pub(crate) use self::shared_connector::ConnectionTerms;
 use self::state::PoolInner;
 pub use self::tunnel::Tunnel;
 pub(crate) use self::tunnel::forward_io;
 use crate::config::Plan;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::ledger::OriginId;
 use crate::origin::Origin;
 use crate::transport::ConnectorOptions;
 
-/// The pools of one client. Once it is dropped, each connection closes as it falls idle.
-pub(crate) struct Pool(Arc<PoolInner>);
+/// A client's handle on its pools.
+pub(crate) struct Pool(Arc<PoolInner>, Role);
+
+enum Role {
+    /// The pools are this handle's own. Once it is dropped, each connection closes as it falls idle.
+    Owner,
+    /// The pools are the whole process's.
+    Guest(Arc<ClientProfile>),
+    /// The client should have been a guest, and every request fails with the reason why it is not.
+    Broken(Error),
+}
 
 impl Pool {
     pub(crate) fn new(plan: Plan, options: ConnectorOptions, fleet: FleetOptions) -> Result<Self> {
+        Self::start(plan, options, fleet, None)
+    }
+
+    /// Makes the pools fail every request with `why`.
+    pub(crate) fn broken_by(mut self, why: Error) -> Self {
+        self.1 = Role::Broken(why);
+        self
+    }
+
+    fn start(
+        plan: Plan,
+        options: ConnectorOptions,
+        fleet: FleetOptions,
+        shared_runtime: Option<&'static Handle>,
+    ) -> Result<Self> {
         let fleet = FleetLink::new(fleet);
         let tie = fleet.prepare(&plan)?;
-        let pool = Arc::new(PoolInner::new(plan, options, fleet)?);
+        let pool = Arc::new(PoolInner::new(plan, options, fleet, shared_runtime)?);
         pool.fleet.commit(&pool, tie);
-        Ok(Self(pool))
+        Ok(Self(pool, Role::Owner))
     }
 
     /// Makes one attempt, up to its response head. The request joins its queue here, not when the
@@ -63,11 +94,11 @@ impl Pool {
     /// Within the attempt, the request is sent again if its connection turns out to be closed and
     /// sending again is safe.
     pub(crate) fn send(&self, call: Box<Call>) -> impl Future<Output = LastAttempt> + Unpin {
-        waiter::send(&self.0, call)
+        waiter::send(self, call)
     }
 
     pub(crate) async fn tunnel(&self, origin: &Origin) -> Result<Tunnel> {
-        waiter::open_tunnel(&self.0, origin).await.map(Tunnel)
+        waiter::open_tunnel(self, origin).await.map(Tunnel)
     }
 
     /// Asks the origin's retry budget for one retry. Hold the result until the retry is sent.
@@ -85,9 +116,18 @@ impl Pool {
     }
 
     pub(crate) fn reconfigure(&self, plan: Plan) -> Result<()> {
-        let tls = self.0.connector.prepare(&plan)?;
+        self.profile()?;
+        self.reconfigure_with(plan, || {})
+    }
+
+    /// Applies `plan`, and runs `also` under the same hold of the lock.
+    fn reconfigure_with(&self, plan: Plan, also: impl FnOnce()) -> Result<()> {
+        let tls = self.0.own_connector.prepare(&plan)?;
         let tie = self.0.fleet.prepare(&plan)?;
-        self.0.update(|state| state.reconfigure(plan, tls));
+        self.0.update(|state| {
+            also();
+            state.reconfigure(plan, tls);
+        });
         self.0.fleet.commit(&self.0, tie);
         Ok(())
     }
@@ -97,10 +137,23 @@ impl Pool {
         self.0.update(|state| state.ledger.leave_fleet());
         self.0.fleet.wait_until_left(limit);
     }
+
+    /// What the client keeps of its own if it shares the pools, or why it can send nothing.
+    #[inline]
+    fn profile(&self) -> Result<Option<&Arc<ClientProfile>>> {
+        match &self.1 {
+            Role::Owner => Ok(None),
+            Role::Guest(profile) => Ok(Some(profile)),
+            Role::Broken(why) => Err(why.clone()),
+        }
+    }
 }
 
 impl Drop for Pool {
     fn drop(&mut self) {
+        if let Role::Guest(_) = self.1 {
+            return;
+        }
         self.0.update(|state| {
             state.ledger.shut_down();
             state.alarm.stop();

@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use slotmap::SecondaryMap;
 use smallvec::SmallVec;
+use tokio::runtime::Handle;
 use tokio::time::Instant;
 
 use super::Target;
@@ -16,17 +17,22 @@ use super::connection::{self, Dial};
 use super::exchange::{Exchange, WaitResult};
 use super::fleet::FleetLink;
 use super::mailbox::{Assignment, Mailbox};
-use crate::config::Plan;
+use crate::config::{Plan, Protocol};
 use crate::error::{Error, Result};
 use crate::ledger::{
-    AccountSettings, Decision, Ledger, OriginId, Refusal, RequestId, SocketId, Time,
+    AccountSettings, ConnectorId, Decision, Ledger, OriginId, Refusal, RequestId, SocketId, Time,
 };
 use crate::origin::Origin;
 use crate::transport::{Connector, ConnectorOptions, Destination, TlsConfigs};
 
 /// What the pool's handle, its waiting callers and its tasks share.
 pub(super) struct PoolInner {
-    pub(super) connector: Arc<Connector>,
+    /// The connector of the pool's owner. A socket dials with [`SocketGuard::connector`].
+    ///
+    /// [`SocketGuard::connector`]: super::guard::SocketGuard::connector
+    pub(super) own_connector: Arc<Connector>,
+    /// Where the tasks run, if the pool is the whole process's. Otherwise they run on callers'.
+    pub(super) shared_runtime: Option<&'static Handle>,
     /// The ledger's time zero.
     pub(super) epoch: Instant,
     pub(super) alarm_is_running: AtomicBool,
@@ -43,7 +49,9 @@ pub(super) struct PoolState {
     pub(super) exchanges: SecondaryMap<RequestId, Arc<Exchange>>,
     pub(super) mailboxes: SecondaryMap<SocketId, Arc<Mailbox>>,
     /// Each origin's latest failure to connect, for the requests that it fails.
-    pub(super) dial_errors: SecondaryMap<OriginId, Error>,
+    pub(super) dial_errors: SecondaryMap<OriginId, (ConnectorId, Error)>,
+    /// Whether the pool is the whole process's.
+    is_shared: bool,
     connector: Arc<Connector>,
     plan: Plan,
     tls: TlsConfigs,
@@ -66,7 +74,12 @@ pub(super) enum Effect {
 pub(super) type Effects = SmallVec<[Effect; 2]>;
 
 impl PoolInner {
-    pub(super) fn new(plan: Plan, options: ConnectorOptions, fleet: FleetLink) -> Result<Self> {
+    pub(super) fn new(
+        plan: Plan,
+        options: ConnectorOptions,
+        fleet: FleetLink,
+        shared_runtime: Option<&'static Handle>,
+    ) -> Result<Self> {
         let connector = Arc::new(Connector::new(options)?);
         let tls = connector.prepare(&plan)?;
         let mut state = PoolState {
@@ -77,13 +90,15 @@ impl PoolInner {
             exchanges: SecondaryMap::new(),
             mailboxes: SecondaryMap::new(),
             dial_errors: SecondaryMap::new(),
+            is_shared: shared_runtime.is_some(),
             connector: connector.clone(),
             plan,
             tls,
         };
         state.open_configured();
         Ok(Self {
-            connector,
+            own_connector: connector,
+            shared_runtime,
             epoch: Instant::now(),
             alarm_is_running: AtomicBool::new(false),
             fleet,
@@ -214,7 +229,11 @@ impl PoolState {
         let terms = AccountSettings {
             settings: settings.clone(),
             configured: self.plan.origins.contains_key(origin),
-            protocol: destination.protocol(),
+            protocol: match settings.protocol {
+                // Each client has its own choice.
+                None if self.is_shared => Protocol::Auto,
+                _ => destination.protocol(),
+            },
         };
         (Arc::new(destination), terms)
     }
@@ -231,10 +250,11 @@ impl PoolState {
                     on_loan,
                     queue_wait,
                 } => {
+                    let exchange = self.exchanges[request].clone();
                     let assignment = Assignment {
                         request,
-                        exchange: self.exchanges[request].clone(),
-                        destination: self.destinations[origin].clone(),
+                        destination: exchange.destination(origin, &self.destinations[origin]),
+                        exchange,
                         queue_wait,
                         at: now,
                     };
@@ -256,14 +276,16 @@ impl PoolState {
                 } => {
                     let mailbox = Arc::<Mailbox>::default();
                     self.mailboxes.insert(socket, mailbox.clone());
+                    let exchange = &self.exchanges[sponsor];
                     Some(Effect::Dial(Box::new(Dial {
                         socket,
                         origin,
                         mailbox,
-                        destination: self.destinations[origin].clone(),
+                        destination: exchange.destination(origin, &self.destinations[origin]),
+                        connector: exchange.connector().cloned(),
                         need,
                         sponsor,
-                        runtime: self.exchanges[sponsor].runtime.clone(),
+                        runtime: exchange.runtime.clone(),
                     })))
                 }
                 Decision::Fail {
@@ -273,7 +295,9 @@ impl PoolState {
                 } => {
                     let exchange = self.exchanges.remove(request);
                     exchange.map(|exchange| match (why, self.dial_errors.get(origin)) {
-                        (Refusal::DialFailed(_), Some(error)) => {
+                        (Refusal::DialFailed(_), Some((connector, error)))
+                            if *connector == exchange.connector_id() =>
+                        {
                             Effect::FailDial(exchange, error.clone())
                         }
                         _ => Effect::Fail(exchange, why),
@@ -303,7 +327,7 @@ impl PoolState {
                     if let Some(destination) = self.destinations.remove(origin) {
                         self.origins.remove(&destination.origin);
                     }
-                    self.dial_errors.remove(origin).map(Effect::Discard)
+                    (self.dial_errors.remove(origin)).map(|(_, error)| Effect::Discard(error))
                 }
             };
             effects.extend(effect);

@@ -11,17 +11,15 @@ use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::exchange::{Exchange, WaitResult, register};
 use super::guard::task_ended;
+use super::process::ClientProfile;
 use super::state::{PoolInner, PoolState};
-use super::{Call, Deadline, LastAttempt, Reply, ResponseBody, alarm};
+use super::{Call, Deadline, LastAttempt, Pool, Reply, ResponseBody, alarm};
 use crate::error::{Error, ErrorKind, Result};
 use crate::ledger::{Arrival, Need, OriginId, Outcome, RequestId};
 use crate::origin::Origin;
 use crate::transport::{Destination, Socket};
 
-pub(super) fn send(
-    pool: &Arc<PoolInner>,
-    call: Box<Call>,
-) -> impl Future<Output = LastAttempt> + Unpin {
+pub(super) fn send(pool: &Pool, call: Box<Call>) -> impl Future<Output = LastAttempt> + Unpin {
     let mut entered = enter(pool, call).map_err(Some);
     poll_fn(move |cx| match &mut entered {
         Ok(waiter) => waiter.poll_reply(cx),
@@ -32,8 +30,9 @@ pub(super) fn send(
     })
 }
 
-pub(super) async fn open_tunnel(pool: &Arc<PoolInner>, origin: &Origin) -> Result<Socket> {
-    let exchange = Exchange::new(runtime()?, None, None);
+pub(super) async fn open_tunnel(pool: &Pool, origin: &Origin) -> Result<Socket> {
+    let (runtime, profile) = sender(pool)?;
+    let (pool, exchange) = (&pool.0, Exchange::new(runtime, profile, None, None));
     let mut waiter = pool.update(|state| {
         let origin = state.account(origin)?;
         let waiter = Waiter::arrive(pool, state, origin, exchange, Arrival::new(Need::Exclusive));
@@ -43,15 +42,15 @@ pub(super) async fn open_tunnel(pool: &Arc<PoolInner>, origin: &Origin) -> Resul
 }
 
 /// Enters a call in the ledger, or hands it back with the reason why it cannot be.
-fn enter(
-    pool: &Arc<PoolInner>,
-    mut call: Box<Call>,
-) -> std::result::Result<Waiter<'_>, (Box<Call>, Error)> {
+fn enter(pool: &Pool, mut call: Box<Call>) -> std::result::Result<Waiter<'_>, (Box<Call>, Error)> {
     let now = Instant::now();
-    let runtime = match runtime() {
-        Ok(runtime) => runtime,
+    let ((runtime, profile), pool) = match sender(pool) {
+        Ok(sender) => (sender, &pool.0),
         Err(error) => return Err((call, error)),
     };
+    if let (Some(profile), Deadline::Configured) = (&profile, call.deadline) {
+        call.deadline = Deadline::after(profile.timeouts.timeout);
+    }
     if call.deadline.instant().is_some_and(|due| due <= now) {
         let origin = call.target.origin();
         return Err((call, origin.iter().fold(Deadline::passed(), Error::at)));
@@ -66,17 +65,22 @@ fn enter(
         let mut arrival = call.classify(&state.destinations[origin].settings, need, now);
         let deadline = call.deadline.instant();
         arrival.deadline = deadline.map(|due| pool.time(due));
-        let exchange = Exchange::new(runtime, Some(call), sign_in);
+        let exchange = Exchange::new(runtime, profile, Some(call), sign_in);
         let mut waiter = Waiter::arrive(pool, state, origin, exchange, arrival);
         waiter.deadline = deadline;
         Ok(waiter)
     })
 }
 
-fn runtime() -> Result<Handle> {
-    Handle::try_current().map_err(|cause| {
+/// The runtime for a request's dials, and its client's profile. The caller needs a runtime even if
+/// the pool has one, for its deadline.
+#[inline]
+fn sender(pool: &Pool) -> Result<(Handle, Option<Arc<ClientProfile>>)> {
+    let profile = pool.profile()?.cloned();
+    let callers = Handle::try_current().map_err(|cause| {
         Error::new(ErrorKind::Builder, "requests need a tokio runtime").caused_by(cause)
-    })
+    })?;
+    Ok((pool.0.shared_runtime.cloned().unwrap_or(callers), profile))
 }
 
 /// A request in the ledger. Dropping it before its wait has ended cancels the request.
@@ -97,8 +101,9 @@ impl<'a> Waiter<'a> {
         state: &mut PoolState,
         origin: OriginId,
         exchange: Exchange,
-        arrival: Arrival,
+        mut arrival: Arrival,
     ) -> Self {
+        arrival.connector = exchange.connector_id();
         let exchange = Arc::new(exchange);
         let destination = state.destinations[origin].clone();
         let request = state.ledger.arrive(origin, arrival);

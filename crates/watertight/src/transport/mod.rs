@@ -2,6 +2,7 @@
 //!
 //! A dial spawns nothing that holds a socket, so dropping its future closes the socket at once.
 
+mod agreement;
 mod deadline;
 mod destination;
 mod dial;
@@ -22,6 +23,7 @@ use std::time::Duration;
 
 use http::{HeaderMap, HeaderValue};
 
+pub(crate) use self::agreement::Surroundings;
 pub(crate) use self::destination::Destination;
 pub(crate) use self::dial::DialPermit;
 #[cfg(feature = "http2")]
@@ -53,6 +55,7 @@ pub(crate) struct Connector {
 }
 
 /// What the client's builder says about connections.
+#[derive(Clone)]
 pub(crate) struct ConnectorOptions {
     pub(crate) resolver: Option<Arc<dyn Resolve>>,
     /// Addresses to use without a lookup, by host name in any letter case.

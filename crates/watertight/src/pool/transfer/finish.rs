@@ -95,7 +95,7 @@ impl Transfer {
             }
         };
         let (request, exchange) = (self.assignment.request, &self.assignment.exchange);
-        let said = self.announcement();
+        let (said, reuse) = (self.announcement(), self.guard.shorten(reuse));
         let (socket, answer) = (self.guard.socket, self.answer(said.as_ref()));
         let stands = self.guard.pool.update_at(now, |state| {
             if let Outcome::Again { .. } = outcome {

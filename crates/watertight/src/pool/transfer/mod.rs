@@ -46,8 +46,8 @@ pub(super) struct Transfer {
     is_head_request: bool,
     pub(super) has_body: bool,
     deadline: Option<Instant>,
-    /// The `read_timeout` of the request's route, or else of its origin.
-    read_timeout: Option<Duration>,
+    /// The `read_timeout` that applies to the request.
+    pub(super) read_timeout: Option<Duration>,
     /// When `attempt_timeout` passes, and how long it is.
     attempt_limit: Option<(Instant, Duration)>,
     /// Whether the origin may have acted on the request before this transfer began.
@@ -136,7 +136,9 @@ impl Transfer {
             return Err(TransferEnd::Expired);
         }
         let settings = (self.assignment.destination.settings).of_route(call.route.as_deref());
-        self.read_timeout = settings.read_timeout;
+        let profile = self.assignment.exchange.profile.as_ref();
+        let own = profile.and_then(|it| it.timeouts.read_timeout);
+        self.read_timeout = own.or(settings.read_timeout);
         self.attempt_limit = settings.attempt_timeout.map(|it| (Instant::now() + it, it));
         let addressed = Addressed {
             call,
@@ -167,7 +169,7 @@ impl Transfer {
         self.sign_in.is_some()
     }
 
-    pub(super) fn settings(&self) -> &Settings {
+    fn settings(&self) -> &Settings {
         &self.assignment.destination.settings
     }
 

@@ -1,5 +1,6 @@
 //! Which upstream proxy, if any, an origin is reached through.
 
+mod agreement;
 mod environment;
 mod no_proxy;
 mod server;

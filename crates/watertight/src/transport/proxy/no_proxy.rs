@@ -41,6 +41,10 @@ impl NoProxy {
         })
     }
 
+    pub(super) fn list(&self) -> &str {
+        &self.list
+    }
+
     pub(super) fn covers(&self, origin: &Origin) -> bool {
         self.matcher.intercept(&super::matchable(origin)).is_none()
     }

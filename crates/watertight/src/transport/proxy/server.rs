@@ -18,7 +18,7 @@ use crate::origin::Origin;
 use crate::transport::{Destination, DialMode, Socket};
 
 /// A proxy. Its credentials are in `headers` alone, so `origin` is safe to show.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(in crate::transport) struct ProxyServer {
     pub(in crate::transport) origin: Origin,
     pub(in crate::transport) headers: HeaderMap,

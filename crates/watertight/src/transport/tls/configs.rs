@@ -70,6 +70,38 @@ impl TlsOptions {
         Err(Error::new(ErrorKind::Builder, mistake))
     }
 
+    /// Whether a connection made under these options is as good as one made under `other`.
+    pub(in crate::transport) fn agree(&self, other: &Self) -> bool {
+        let Self {
+            roots,
+            only_these_roots,
+            revocation_lists,
+            identity,
+            accept_invalid_certs,
+            accept_invalid_hostnames,
+            min_version,
+            max_version,
+            omits_sni,
+            logs_keys,
+            preconfigured,
+        } = self;
+        fn parts(Identity { chain, key }: &Identity) -> impl PartialEq {
+            (chain, key)
+        }
+        preconfigured.is_none()
+            && other.preconfigured.is_none()
+            && (roots.iter().map(|it| &it.0)).eq(other.roots.iter().map(|it| &it.0))
+            && *only_these_roots == other.only_these_roots
+            && identity.as_ref().map(parts) == other.identity.as_ref().map(parts)
+            && *accept_invalid_certs == other.accept_invalid_certs
+            && *accept_invalid_hostnames == other.accept_invalid_hostnames
+            && *min_version == other.min_version
+            && *max_version == other.max_version
+            && *revocation_lists == other.revocation_lists
+            && *omits_sni == other.omits_sni
+            && *logs_keys == other.logs_keys
+    }
+
     pub(super) fn allows(&self, version: Version) -> bool {
         self.min_version.is_none_or(|min| min <= version)
             && self.max_version.is_none_or(|max| version <= max)

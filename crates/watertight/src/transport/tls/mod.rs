@@ -28,7 +28,6 @@ use crate::error::{Error, ErrorKind, Result};
 
 /// A certificate authority to trust.
 #[derive(Clone)]
-#[cfg_attr(not(feature = "rustls-no-provider"), allow(dead_code))]
 pub struct Certificate(Vec<CertificateDer<'static>>);
 
 impl Certificate {
@@ -57,7 +56,6 @@ impl fmt::Debug for Certificate {
 
 /// A client certificate and its private key.
 #[derive(Clone)]
-#[cfg_attr(not(feature = "rustls-no-provider"), expect(dead_code))]
 pub struct Identity {
     chain: Vec<CertificateDer<'static>>,
     key: Arc<PrivateKeyDer<'static>>,

@@ -1,0 +1,52 @@
+//! The limits that a builder sets for its own client, whoever's pools that uses.
+
+use std::time::Duration;
+
+use crate::config::{Config, LONGEST, OriginConfig};
+use crate::error::Result;
+use crate::pool::{CallTimeouts, ConnectionTerms};
+use crate::transport::{ConnectorOptions, Surroundings};
+
+/// Each is `None` until the builder sets it.
+#[derive(Default)]
+pub(super) struct OwnLimits {
+    pub(super) timeout: Option<Duration>,
+    pub(super) read_timeout: Option<Duration>,
+    pub(super) connect_timeout: Option<Duration>,
+    pub(super) idle_timeout: Option<Duration>,
+    pub(super) keeps_no_idle: bool,
+    pub(super) max_body: Option<Option<u64>>,
+}
+
+impl OwnLimits {
+    /// Lays `pool_max_idle_per_host(0)` over a client's own configuration, which has the rest.
+    pub(super) fn complete(&self, config: Config) -> Config {
+        match self.keeps_no_idle {
+            true => config.defaults(OriginConfig::new().idle_timeout(Duration::ZERO)),
+            false => config,
+        }
+    }
+
+    /// What the client brings to the process's pools. `config` holds these limits as its defaults,
+    /// and is checked so that the same values are refused as for pools of the client's own.
+    pub(super) fn for_process(
+        &self,
+        config: &Config,
+        options: ConnectorOptions,
+    ) -> Result<(ConnectionTerms, CallTimeouts)> {
+        config.plan()?;
+        let capped = |limit: Option<Duration>| limit.map(|it| it.min(LONGEST));
+        let no_idle = self.keeps_no_idle.then_some(Duration::ZERO);
+        let terms = ConnectionTerms {
+            options,
+            surroundings: Surroundings::now(),
+            connect_timeout: capped(self.connect_timeout),
+            idle_timeout: no_idle.or(self.idle_timeout),
+        };
+        let timeouts = CallTimeouts {
+            timeout: capped(self.timeout),
+            read_timeout: capped(self.read_timeout),
+        };
+        Ok((terms, timeouts))
+    }
+}

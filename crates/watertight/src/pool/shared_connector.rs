@@ -1,0 +1,99 @@
+//! A connector of the process's pools, for the clients that agree on how to connect.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use slotmap::SparseSecondaryMap;
+
+use crate::config::Plan;
+use crate::error::Result;
+use crate::ledger::{ConnectorId, OriginId};
+use crate::transport::{Connector, ConnectorOptions, Destination, Surroundings, TlsConfigs};
+
+/// All that shapes a client's connections. Clients share a socket only if theirs agree.
+pub(crate) struct ConnectionTerms {
+    pub(crate) options: ConnectorOptions,
+    pub(crate) surroundings: Surroundings,
+    /// Replaces every origin's `connect_timeout`.
+    pub(crate) connect_timeout: Option<Duration>,
+    /// Shortens every origin's `idle_timeout`.
+    pub(crate) idle_timeout: Option<Duration>,
+}
+
+impl ConnectionTerms {
+    fn agree(&self, other: &Self) -> bool {
+        let Self {
+            options,
+            surroundings,
+            connect_timeout,
+            idle_timeout,
+        } = self;
+        options.agree(&other.options)
+            && *surroundings == other.surroundings
+            && *connect_timeout == other.connect_timeout
+            && *idle_timeout == other.idle_timeout
+    }
+}
+
+/// It lasts as long as a client or a socket has it, so clients that come and go reuse connections.
+pub(super) struct SharedConnector {
+    pub(super) id: ConnectorId,
+    pub(super) connector: Connector,
+    terms: ConnectionTerms,
+    /// Locked only under the pool's lock, so that it changes together with the plan.
+    planned: Mutex<Planned>,
+}
+
+/// What follows from the plan in force.
+struct Planned {
+    tls: TlsConfigs,
+    /// A new origin replaces the forgotten one whose place in the ledger it took, so there are no
+    /// more entries than the ledger has had accounts at once.
+    destinations: SparseSecondaryMap<OriginId, Arc<Destination>>,
+}
+
+impl SharedConnector {
+    pub(super) fn new(id: ConnectorId, terms: ConnectionTerms, plan: &Plan) -> Result<Self> {
+        let connector = Connector::new(terms.options.clone())?;
+        let planned = Mutex::new(Planned {
+            tls: connector.prepare(plan)?,
+            destinations: SparseSecondaryMap::new(),
+        });
+        Ok(Self {
+            id,
+            connector,
+            terms,
+            planned,
+        })
+    }
+
+    pub(super) fn serves(&self, terms: &ConnectionTerms) -> bool {
+        self.terms.agree(terms)
+    }
+
+    pub(super) fn idle_timeout(&self) -> Option<Duration> {
+        self.terms.idle_timeout
+    }
+
+    /// Takes up a new plan, for which [`Connector::prepare`] has made `tls`.
+    pub(super) fn reconfigure(&self, tls: TlsConfigs) {
+        let destinations = SparseSecondaryMap::new();
+        *self.planned.lock() = Planned { tls, destinations };
+    }
+
+    /// How this connector dials the origin that the plan describes as `planned`.
+    pub(super) fn destination(&self, id: OriginId, planned: &Destination) -> Arc<Destination> {
+        let Planned { tls, destinations } = &mut *self.planned.lock();
+        if let Some(known) = destinations.get(id) {
+            return known.clone();
+        }
+        let (origin, mut settings) = (planned.origin.clone(), planned.settings.clone());
+        if let Some(limit) = self.terms.connect_timeout {
+            Arc::make_mut(&mut settings).connect_timeout = limit;
+        }
+        let destination = Arc::new(self.connector.destination(origin, settings, tls));
+        destinations.insert(id, destination.clone());
+        destination
+    }
+}
