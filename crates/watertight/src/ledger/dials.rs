@@ -1,6 +1,7 @@
 //! Finds sockets for the requests that have a slot, closing the origin's others to make room.
 
 use super::Ledger;
+use super::account::Account;
 use super::terms::{Need, OriginId};
 
 impl Ledger {
@@ -19,7 +20,8 @@ impl Ledger {
             reserved if account.wants_room && account.held() <= reserved => reserved,
             _ => account.settings.ceiling(),
         };
-        while self.accounts[origin].footprint() > most && self.close_oldest_idle(origin) {
+        let is_crowded = |it: &Account| it.footprint() > most || it.idle_fill_reservation();
+        while is_crowded(&self.accounts[origin]) && self.close_oldest_idle(origin) {
             self.touched.push(origin);
         }
         let lending = &self.accounts[origin].lending;

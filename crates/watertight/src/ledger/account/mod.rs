@@ -217,6 +217,15 @@ impl Account {
             || self.queue.awaiting_connection().len() > 0 && self.endpoint.next_for_dial().is_some()
     }
 
+    /// Whether a request with a reserved slot waits for room that is taken by idle sockets, which
+    /// must be other connectors'.
+    pub(super) fn idle_fill_reservation(&self) -> bool {
+        let own = self.endpoint.own();
+        self.wants_room
+            && self.queue.awaiting_connection().len() > 0
+            && own.len() - own.idle() < self.held().min(self.settings.reserved)
+    }
+
     /// Whether every dial under way has a request that waits for it.
     pub(super) fn dials_are_taken(&self) -> bool {
         self.queue.awaiting_connection().len() >= self.endpoint.own().dialling()
