@@ -21,8 +21,8 @@ mod http2;
 #[cfg(feature = "http2")]
 mod liveness;
 mod mailbox;
-mod report;
 mod process;
+mod report;
 mod response;
 mod shared_connector;
 mod sign_in;

@@ -73,7 +73,7 @@ fn snapshots(state: &PoolState, ids: Vec<OriginId>) -> Vec<Snapshot> {
             stats,
             diagnosis,
             routes: examination.routes(id).collect(),
-            dial_error: state.dial_errors.get(id).cloned(),
+            dial_error: state.dial_errors.get(id).map(|(_, error)| error.clone()),
         }
     };
     let stats = state.ledger.stats_of(ids).into_iter();
