@@ -60,6 +60,7 @@
 //! | `cookies` | a cookie store |
 //! | `fleet` | limits that all processes keep together, on Valkey or Redis: see [`FleetConfig`] |
 //! | `reqwest-middleware` | [`Client`] as the last link of a middleware chain |
+//! | `reqwest-retry` | `ReqwestRetryStrategy`, for reqwest-retry in such a chain |
 //!
 //! # Tracing
 //!
@@ -91,6 +92,8 @@ pub use http::{Method, StatusCode, Version, header};
 pub use url::Url;
 
 pub use body::Body;
+#[cfg(feature = "reqwest-retry")]
+pub use client::ReqwestRetryStrategy;
 #[cfg(feature = "cookies")]
 pub use client::cookie;
 #[cfg(feature = "multipart")]

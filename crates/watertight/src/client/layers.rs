@@ -103,6 +103,8 @@ impl CallSettings {
         let Target::Url(url) = call.target else {
             unreachable!("`prepare` and redirects make calls from URLs");
         };
+        #[cfg(feature = "__shim")]
+        let result = result.map_err(super::hyper_cause::add);
         let reply = result.map_err(|error| locate(error, &url))?;
         #[cfg(feature = "__decompress")]
         let reply = match call.method {

@@ -15,6 +15,8 @@ use crate::body::Body;
 /// extensions [`Tenant`](crate::Tenant), [`Priority`](crate::Priority), [`Cost`](crate::Cost) and
 /// [`Timeout`](crate::Timeout) apply, if given to `with_extension`.
 ///
+/// reqwest-retry needs `ReqwestRetryStrategy`, of the feature `reqwest-retry`, to retry a failure.
+///
 /// ```no_run
 /// use reqwest_middleware::{ClientBuilder, reqwest};
 ///

@@ -5,6 +5,8 @@ mod collector;
 #[cfg(feature = "cookies")]
 pub mod cookie;
 mod decompress;
+#[cfg(feature = "__shim")]
+mod hyper_cause;
 mod into_url;
 mod layers;
 #[cfg(feature = "reqwest-middleware")]
@@ -20,6 +22,8 @@ mod request;
 mod request_builder;
 mod response;
 mod retry;
+#[cfg(feature = "reqwest-retry")]
+mod retry_strategy;
 mod service;
 mod upgrade;
 
@@ -35,6 +39,8 @@ pub use process::install;
 pub use request::Request;
 pub use request_builder::RequestBuilder;
 pub use response::{Response, ResponseBuilderExt};
+#[cfg(feature = "reqwest-retry")]
+pub use retry_strategy::ReqwestRetryStrategy;
 pub use service::WasRetried;
 pub use upgrade::Upgraded;
 #[cfg(feature = "blocking")]

@@ -26,6 +26,14 @@ type ServiceFuture<T> = Pin<Box<dyn Future<Output = Result<T>> + Send>>;
 #[derive(Clone, Copy, Debug)]
 pub struct WasRetried;
 
+impl Client {
+    /// Always ready, as each of the client's services is. With this, a caller need not say which
+    /// service it means.
+    pub fn poll_ready(&self, _: &mut Context<'_>) -> Poll<Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+}
+
 macro_rules! serve {
     ($client:ty) => {
         /// Sends the request as it is, under its origin's limits, timeouts and `retry`.

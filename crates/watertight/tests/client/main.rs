@@ -18,6 +18,8 @@ mod middleware;
 mod multipart;
 mod redirects;
 mod requests;
+#[cfg(all(feature = "reqwest-retry", feature = "rustls"))]
+mod reqwest_retry;
 mod responses;
 mod retries;
 mod service;
