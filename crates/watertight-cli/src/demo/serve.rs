@@ -8,7 +8,8 @@ use std::time::Duration;
 
 use anyhow::Context;
 use futures_util::future::join_all;
-use watertight::{BreakerConfig, Config, OriginConfig, RetryConfig};
+use tokio::time::{MissedTickBehavior, interval};
+use watertight::{BreakerConfig, Client, Config, OriginConfig, RetryConfig, RouteConfig};
 
 use super::api::{Api, REFERENCE, reference_config, reference_origins};
 use super::client::DemoClient;
@@ -21,6 +22,8 @@ const ANSWER_MILLIS: [u64; 4] = [80, 300, 150, 700];
 const USUAL_RATES: [u32; 4] = [50, 10, 30, 20];
 /// With the rates, this bounds the open calls, and so the descriptors.
 const DEADLINE: Duration = Duration::from_secs(8);
+/// Each of these makes one export from `users` after another, through every scene.
+const TENANTS: [&str; 3] = ["acme", "acme", "globex"];
 
 /// Each array is in the order of [`REFERENCE`].
 struct Scene {
@@ -79,6 +82,12 @@ pub(super) async fn run(screen: &Screen, options: StartOptions) -> anyhow::Resul
     let apis = origins.into_iter().zip(REFERENCE).map(through_sidecar);
     let apis: Vec<_> = apis.collect();
 
+    let exporter = Client::builder().no_proxy().build()?;
+    for tenant in TENANTS {
+        let url = format!("http://{address}/users/export");
+        tokio::spawn(keep_calling(exporter.clone(), url, tenant));
+    }
+
     sidecar.announce();
     screen.say("Open the dashboard in a browser. Ctrl-C stops the demo.\n")?;
     loop {
@@ -88,14 +97,27 @@ pub(super) async fn run(screen: &Screen, options: StartOptions) -> anyhow::Resul
     }
 }
 
+async fn keep_calling(client: Client, url: String, tenant: &str) {
+    let mut ticks = interval(Duration::from_millis(ANSWER_MILLIS[0]));
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        ticks.tick().await;
+        let call = client.get(&url).header("watertight-tenant", tenant);
+        // How it went is for the dashboard to show.
+        _ = call.send().await;
+    }
+}
+
 fn config(origins: &[MockOrigin; 4]) -> Config {
-    let [_, payments, search, _] = origins;
+    let [users, payments, search, _] = origins;
+    let exports = RouteConfig::new().paths(["/export"]).in_flight(4);
     let guarded = OriginConfig::new()
         .retry(RetryConfig::new())
         .breaker(BreakerConfig::new().cool_down(Duration::from_secs(2)));
     reference_config(origins)
         .total_connections(72)
         .defaults(OriginConfig::new().queue_timeout(Duration::from_secs(5)))
+        .origin(users.url(), OriginConfig::new().route("exports", exports))
         .origin(payments.url(), guarded)
         .origin(search.url(), OriginConfig::new().borrow(24))
 }
