@@ -1,28 +1,22 @@
 #!/usr/bin/env bash
-# Chromium watches a real sidecar's dashboard while an origin stalls, and promtool reads its metrics.
+# Chromium watches real sidecars' dashboards through each kind of trouble. It all runs in a network
+# namespace of its own, where no DNS server answers. Needs root, or unprivileged user namespaces.
+#
+#   check-dashboard.sh [PATTERN]    only the scenarios whose names match PATTERN
 
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/lib.sh"
 
 need chromium
+need curl
+need ip iproute2
+need redis-server
+need unshare util-linux
 need_node_modules
 build -p watertight-cli
+make_certificates
 
-# Installing Debian's prometheus would start its server, so only unpack promtool from it.
-PATH=$PATH:$root/target/prometheus/usr/bin
-if ! command -v promtool >/dev/null; then
-  download() { (cd "$tmp" && apt-get download -qq prometheus); }
-  download || { apt-get update -qq && download; }
-  dpkg-deb --fsys-tarfile "$tmp"/prometheus_*.deb |
-    tar -x --one-top-level=target/prometheus ./usr/bin/promtool
-fi
-
-CHROMIUM=$(command -v chromium) node scripts/dashboard.js "$bin/watertight" "$(free_port)" "$(free_port)" "$tmp"
-
-promtool check metrics <"$tmp/metrics.txt" || fail "promtool does not accept the metrics"
-say "ok: promtool accepts $(grep -vc '^#' "$tmp/metrics.txt") samples"
-
-while read -r name; do
-  grep -qF "\`$name\`" docs/monitoring.md || fail "docs/monitoring.md leaves out the metric $name"
-done < <(sed -n 's/^# TYPE watertight_\([a-z_]*\) .*/\1/p' "$tmp/metrics.txt")
-say "ok: every metric is documented"
+unshare=(unshare --net)
+[ "$EUID" -eq 0 ] || unshare+=(--map-root-user)
+CHROMIUM=$(command -v chromium) WATERTIGHT_BIN=$bin/watertight TMPDIR=$tmp \
+  "${unshare[@]}" sh -c 'ip link set lo up && exec node scripts/dashboard/main.js "$@"' sh "$@"

@@ -1,118 +1,72 @@
-// One origin, drawn as a compartment.
+// One origin at a glance.
 
-import { STATES } from "./origin.js";
-import { count, duration, find, rate, write } from "./text.js";
+import { h } from "./dom.js";
+import { breakerText, fleetText, followedText, slotsText } from "./limits.js";
+import { badge, isClear, lookOf, rankOf, worstOf } from "./states.js";
+import { tank } from "./tank.js";
+import { compact, count, joined, linkTo, prose, titleOf } from "./text.js";
 
-/** @import { Origin, Trend } from "./origin.js" */
+/**
+ * @import { Content } from "./dom.js"
+ * @import { OriginStats } from "./sidecar.js"
+ */
 
-const DOTS_PER_ROW = 32;
-const DOT_ROWS = 4;
-const BREAKER = { none: "No breaker", closed: "Breaker closed", open: "Breaker open", half_open: "Breaker half open" };
+/** How many routes, and how many tenants, a card names. */
+const MOST_NAMED = 3;
 
-/** @param {number} value */
-const perSecond = (value) => `${rate(value)}/s`;
-
-/** Each chart's scale reaches at least `floor`, so that noise does not look like a mountain. */
-const CHARTS = /** @type {const} */ ([
-  { key: "answers", format: perSecond, floor: 1 },
-  { key: "wait", format: duration, floor: 0.01 },
-  { key: "latency", format: duration, floor: 0.01 },
-  { key: "errors", format: perSecond, floor: 1 },
-]);
-
-export function newCard() {
-  const template = /** @type {HTMLTemplateElement} */ (find(document, "#card"));
-  const card = find(document.importNode(template.content, true), "article");
-  for (const chart of card.querySelectorAll(".trends svg")) {
-    chart.setAttribute("viewBox", "0 0 100 100");
-    chart.setAttribute("preserveAspectRatio", "none");
-  }
-  return card;
+/**
+ * @param {string} origin
+ * @param {OriginStats} stats
+ * @param {Content} [charts] Without them, the card is part of the origin's details and has no link to those.
+ */
+export function card(origin, stats, charts) {
+  const { health, route } = worstOf(stats);
+  const title = titleOf(origin, stats);
+  return h("article", { key: origin, "data-origin": origin, "data-state": health.state, "data-tone": lookOf(health.state).tone },
+    h("div.name", {},
+      h("h3", {}, charts ? h("a", { href: linkTo(origin) }, title) : title),
+      badge(health.state),
+      h("p.origin", {}, origin),
+    ),
+    tank(stats),
+    h("p.reason", {}, route && `Route ${route}: `, prose(health.reason)),
+    charts,
+    h("dl.facts", {},
+      facts(stats).map(([label, text]) => text && h("div", { key: label }, h("dt", {}, label), h("dd", {}, text))),
+    ),
+    h("p.foot", {}, h("span", {}, slotsText(stats)), h("span.breaker", {}, breakerText(stats))),
+  );
 }
 
 /**
- * @param {HTMLElement} card
- * @param {Origin} origin
- * @param {{ from: number, to: number }} span The times at the charts' edges.
+ * @param {OriginStats} stats
+ * @returns {[string, string | null][]}
  */
-export function drawCard(card, origin, span) {
-  const { stats, state, recent, trends } = origin;
-  card.dataset.state = state;
-  card.classList.toggle("alarm", STATES[state].alarm);
-  write(card, "h2", origin.title).title = origin.title;
-  write(card, ".origin", origin.url).title = origin.url;
-  write(card, ".state", STATES[state].label);
-  write(card, ".reason", origin.reason);
-
-  drawTank(card, origin);
-  const { running, free: idle, borrowed, queued } = stats;
-  for (const [name, value] of Object.entries({ running, idle, borrowed, queued })) {
-    write(card, `.counts .${name} dd`, count(value)).classList.toggle("zero", value === 0);
-  }
-  for (const { key, format, floor } of CHARTS) {
-    const row = find(card, `.trends .${key}`);
-    const peak = Math.max(0, ...trends.map((trend) => trend[key] || 0));
-    row.title = `Highest: ${format(peak)}`;
-    row.classList.toggle("flat", peak === 0);
-    write(row, "span", format(recent[key]));
-    drawChart(row, trends, key, Math.max(1.2 * peak, floor), span);
-  }
-
-  const { connections, reserved, borrow } = stats.limits;
-  const limits = [reserved ? `${count(reserved)} reserved` : `Up to ${count(connections)} of the spare`];
-  if (borrow) limits.push(`may borrow ${count(borrow)}`);
-  if (stats.lent) limits.push(`${count(stats.lent)} lent`);
-  write(card, ".limits", limits.join(", "));
-  write(card, ".breaker", BREAKER[stats.breaker ?? "none"]).dataset.state = stats.breaker ?? "none";
+function facts({ counters, routes, tenants, followed, fleet }) {
+  const answers = Object.entries(counters.answers).filter(([, number]) => number > 0);
+  const routeNames = Object.entries(routes)
+    .map(([name, { health }]) => ({ name, state: isClear(health.state) ? "healthy" : health.state }))
+    .sort((a, b) => rankOf(a.state) - rankOf(b.state))
+    .map(({ name, state }) => (isClear(state) ? name : `${name} (${lookOf(state).label.toLowerCase()})`));
+  return [
+    ["Answers", joined(answers.sort(byClass).map(([kind, number]) => `${compact(number)} × ${kind}`)) || "none yet"],
+    ["Routes", some(routeNames, routeNames.length)],
+    ["Tenants", some(tenants.busiest.map(({ name }) => name), tenants.active)],
+    ["API’s limit", followed && followedText(followed)],
+    ["Fleet share", fleet && fleetText(fleet)],
+  ];
 }
 
 /**
- * Layers rise from the floor, each behind the one before. The queue is a dot per request, on top.
- * @param {HTMLElement} card
- * @param {Origin} origin
+ * Puts 429 after the rest of 4xx.
+ * @param {[string, number]} a
+ * @param {[string, number]} b
  */
-function drawTank(card, { stats, slots, used, waiting, multiplexed }) {
-  const levels = {
-    ".layer.running": multiplexed ? used : Math.min(stats.running, stats.limits.connections),
-    ".layer.borrowed": used,
-    ".layer.idle": multiplexed ? used : used + stats.free,
-    ".layer.lent": stats.lent,
-    ".own-limit": stats.limits.connections,
-  };
-  for (const [selector, level] of Object.entries(levels)) {
-    const layer = find(card, selector);
-    layer.style.setProperty("--level", String(Math.min(1, level / slots)));
-    layer.classList.toggle("empty", level === 0);
-  }
-  find(card, ".own-limit").hidden = multiplexed || stats.limits.connections >= slots;
-  write(card, ".level b", count(used));
-  write(card, ".level span", ` of ${count(slots)} slots`);
-
-  const dots = Array.from({ length: Math.min(waiting, DOTS_PER_ROW * DOT_ROWS) }, (_, index) => {
-    const [row, column] = [Math.floor(index / DOTS_PER_ROW), index % DOTS_PER_ROW];
-    return `M${4 + column * 8} ${28 - row * 8}h0`;
-  });
-  find(card, ".queue path").setAttribute("d", dots.join(""));
-}
+export const byClass = ([a], [b]) => parseInt(a.replaceAll("x", "0")) - parseInt(b.replaceAll("x", "0"));
 
 /**
- * The line breaks wherever nothing was measured.
- * @param {HTMLElement} row
- * @param {Trend[]} trends
- * @param {keyof Trend} key
- * @param {number} top
- * @param {{ from: number, to: number }} span
+ * @param {string[]} names
+ * @param {number} total
  */
-function drawChart(row, trends, key, top, { from, to }) {
-  /** @type {string[][][]} */
-  const runs = [[]];
-  for (const trend of trends) {
-    const point = [(trend.at - from) / (to - from), 1 - trend[key] / top];
-    if (Number.isNaN(trend[key])) runs.push([]);
-    else runs[runs.length - 1].push(point.map((part) => (100 * part).toFixed(1)));
-  }
-  const drawn = runs.filter((run) => run.length > 0);
-  const [area, line] = row.querySelectorAll("path");
-  area.setAttribute("d", drawn.map((run) => `M${run.join(" ")}V100H${run[0][0]}z`).join(""));
-  line.setAttribute("d", drawn.map((run) => `M${run.join(" ")}h0`).join(""));
-}
+const some = (names, total) =>
+  names.slice(0, MOST_NAMED).join(", ") + (total > MOST_NAMED ? ` and ${count(total - MOST_NAMED)} more` : "");

@@ -1,43 +1,41 @@
 // Every origin at once, each a small compartment, for when there are too many for a card each.
+// The filter reaches the same origins without a pointer.
 
-import { STATES } from "./origin.js";
-
-/** @import { Origin } from "./origin.js" */
+import { lookOf } from "./states.js";
+import { linkTo } from "./text.js";
 
 /** The height, in pixels, that the map tries to stay within. */
-const HEIGHT = 170;
+const HEIGHT = 150;
+
+/** The worse the state, the fuller its square. */
+const LEVELS = { bad: 1, warn: 0.7, unknown: 0.5, good: 0.3, quiet: 0 };
 
 export class OriginMap {
-  /** @type {Origin[]} */
+  /** @type {[origin: string, state: string][]} */
   #origins = [];
   #pitch = 1;
   #columns = 1;
   #canvas;
 
-  /**
-   * @param {HTMLCanvasElement} canvas
-   * @param {(origin: Origin) => void} onPick
-   */
-  constructor(canvas, onPick) {
+  /** @param {HTMLCanvasElement} canvas */
+  constructor(canvas) {
     this.#canvas = canvas;
     canvas.addEventListener("mousemove", (event) => {
-      const origin = this.#under(event);
-      canvas.title = origin ? `${origin.title}: ${origin.reason}` : "";
+      const found = this.#under(event);
+      canvas.title = found ? `${found[0]} ${lookOf(found[1]).is}` : "";
     });
     canvas.addEventListener("click", (event) => {
-      const origin = this.#under(event);
-      if (origin) onPick(origin);
+      const found = this.#under(event);
+      if (found) location.hash = linkTo(found[0]);
     });
   }
 
-  /**
-   * @param {Origin[]} origins
-   * @param {Set<Origin>} matches Those that pass the filter. The rest are dimmed.
-   */
-  draw(origins, matches) {
+  /** @param {Record<string, string>} states By origin. */
+  draw(states) {
     const canvas = this.#canvas;
+    const origins = Object.entries(states);
     const width = canvas.clientWidth;
-    const pitch = Math.max(5, Math.min(30, Math.floor(Math.sqrt((width * HEIGHT) / origins.length))));
+    const pitch = Math.max(3, Math.min(26, Math.floor(Math.sqrt((width * HEIGHT) / origins.length))));
     const columns = Math.max(1, Math.floor(width / pitch));
     const side = pitch - Math.ceil(pitch / 7);
     [this.#origins, this.#pitch, this.#columns] = [origins, pitch, columns];
@@ -46,29 +44,26 @@ export class OriginMap {
     canvas.height = Math.ceil(origins.length / columns) * pitch * devicePixelRatio;
     const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
     pen.scale(devicePixelRatio, devicePixelRatio);
-    const [line, still, water, warn, bad] = ["line", "still", "water", "warn", "bad"].map((name) => {
+    const [empty, bad, warn, unknown, good] = ["line", "bad", "warn-fill", "unknown", "water"].map((name) => {
       canvas.style.color = `var(--${name})`;
       return getComputedStyle(canvas).color;
     });
+    const colours = { bad, warn, unknown, good, quiet: empty };
 
-    origins.forEach((origin, index) => {
+    origins.forEach(([, state], index) => {
       const [x, y] = [(index % columns) * pitch, Math.floor(index / columns) * pitch];
-      const { state, used, slots } = origin;
-      const calm = state === "healthy" || state === "idle";
-      pen.globalAlpha = matches.has(origin) ? 1 : 0.2;
-      pen.fillStyle = STATES[state].alarm ? bad : !calm ? warn : state === "idle" ? line : still;
-      pen.fillRect(x, y, side, side);
-      if (calm) {
-        const level = Math.ceil(side * Math.min(1, used / slots));
-        pen.fillStyle = water;
-        pen.fillRect(x, y + side - level, side, level);
-      }
+      const { tone } = lookOf(state);
+      const level = Math.round(side * LEVELS[tone]);
+      pen.fillStyle = empty;
+      pen.fillRect(x, y, side, side - level);
+      pen.fillStyle = colours[tone];
+      pen.fillRect(x, y + side - level, side, level);
     });
   }
 
   /**
    * @param {MouseEvent} event
-   * @returns {Origin | undefined}
+   * @returns {[origin: string, state: string] | undefined}
    */
   #under({ offsetX, offsetY }) {
     const [column, row] = [offsetX, offsetY].map((offset) => Math.floor(offset / this.#pitch));

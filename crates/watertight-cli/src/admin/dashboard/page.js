@@ -1,157 +1,217 @@
-// Polls the stats and lays out the page.
+// Holds what the reader has chosen, and lays out the page.
 
-import { drawCard, newCard } from "./card.js";
+import { card } from "./card.js";
+import { largeCharts, smallCharts } from "./charts.js";
+import { details } from "./details.js";
+import { find, h, render } from "./dom.js";
+import { eventList } from "./events.js";
+import { Feed } from "./feed.js";
 import { OriginMap } from "./map.js";
-import { HISTORY, Origin, RECENT, STATES } from "./origin.js";
-import { count, duration, find, rate, write } from "./text.js";
+import { icon, lookOf, rankOf, STATES, worstOf } from "./states.js";
+import { subline, tally, totals } from "./summary.js";
+import { clock, count, joined, period, titleOf } from "./text.js";
+import { troubleHeadline, troubleList } from "./troubles.js";
+import { welcome } from "./welcome.js";
 
 /**
- * @import { OriginStats } from "./origin.js"
- * @typedef {Record<"limit" | "sockets" | "spare" | "spare_busy", number>} Total
- * @typedef {{ total: Total, origins: Record<string, OriginStats> }} Stats
+ * @import { Snapshot } from "./feed.js"
+ * @import { Axis } from "./history.js"
+ * @import { Stats } from "./sidecar.js"
+ * @import { Tone } from "./states.js"
  */
 
-/** Up to this many origins keep their places. More are shown worst first, this many at a time. */
+/** Cards come this many at a time. With more origins, the map and the filter appear. */
 const CARDS = 12;
-const POLL_MS = 400;
-const TIMEOUT_MS = 5000;
+const MOST_CARDS = 60;
+const EVENTS = 8;
 
-const filter = /** @type {HTMLInputElement} */ (find(document, "#filter"));
-const map = new OriginMap(/** @type {HTMLCanvasElement} */ (find(document, "#map")), ({ url }) => {
-  filter.value = filter.value === url ? "" : url;
-  drawOrigins();
+/** The seconds over which the figures beside the charts are averaged. */
+const RECENT = 5;
+
+const STATUS = { connecting: "Connecting", live: "Live", offline: "Offline", paused: "Paused" };
+
+const filter = /** @type {HTMLInputElement} */ (find("#filter"));
+const map = new OriginMap(/** @type {HTMLCanvasElement} */ (find("#map")));
+const chosen = { cards: CARDS, events: EVENTS, moment: /** @type {number | null} */ (null) };
+const feed = new Feed(query, draw);
+
+filter.addEventListener("input", () => setFilter(filter.value));
+find("#range").addEventListener("change", draw);
+find("#pause").addEventListener("click", () => (feed.status === "paused" ? feed.resume() : feed.pause()));
+addEventListener("hashchange", ({ oldURL }) => {
+  Object.assign(chosen, { events: EVENTS, moment: null });
+  draw();
+  const left = document.querySelector(`#cards a[href="${CSS.escape(new URL(oldURL).hash)}"]`);
+  (left instanceof HTMLElement ? left : find("#view")).focus();
+  feed.refresh();
 });
+feed.refresh();
 
-/** @type {Map<string, Origin>} */
-let origins = new Map();
-/** @type {Map<Origin, HTMLElement>} */
-let cards = new Map();
-let cardLimit = CARDS;
-const opened = performance.now() / 1000;
-let updated = NaN;
-
-filter.addEventListener("input", () => {
-  cardLimit = CARDS;
-  drawOrigins();
-});
-find(document, "#more").addEventListener("click", () => {
-  cardLimit += CARDS;
-  drawOrigins();
-});
-poll();
-
-async function poll() {
-  const started = performance.now();
-  const stats = await fetchStats();
-  // A large snapshot is asked for less often, so that watching stays cheap for both sides.
-  setTimeout(poll, stats ? Math.min(TIMEOUT_MS, Math.max(POLL_MS, 4 * (performance.now() - started))) : 1000);
-  if (stats) {
-    take(stats);
-    find(document, "main").hidden = false;
-    drawSummary(stats.total);
-    drawOrigins();
-  }
-  drawLink(stats !== undefined);
+/** The origin whose details are open. */
+function opened() {
+  return new URLSearchParams(location.hash.slice(1)).get("origin");
 }
 
-/** @returns {Promise<Stats | undefined>} */
-async function fetchStats() {
-  try {
-    const response = await fetch("stats", { signal: AbortSignal.timeout(TIMEOUT_MS) });
-    return response.ok ? await response.json() : undefined;
-  } catch {
-    return undefined;
-  }
+/** A card that has the focus stays, even when other origins become worse or busier. */
+function query() {
+  const text = filter.value.trim().toLowerCase();
+  const state = Object.keys(STATES).find((state) => STATES[state].label.toLowerCase() === text);
+  const focused = document.activeElement?.closest("article")?.dataset.origin;
+  return { most: chosen.cards, find: state ?? text, pinned: opened() ?? focused ?? null };
 }
 
-/** @param {Stats} snapshot */
-function take(snapshot) {
-  updated = performance.now() / 1000;
-  const known = origins;
-  origins = new Map();
-  for (const [url, stats] of Object.entries(snapshot.origins)) {
-    const origin = known.get(url);
-    // Counters start again when the sidecar restarts, or the origin's entry has expired.
-    const continues = origin && origin.stats.counters.requests <= stats.counters.requests;
-    if (continues) origin.update(stats, updated);
-    origins.set(url, continues ? origin : new Origin(url, stats, updated));
-  }
+/** @param {string} text */
+function setFilter(text) {
+  filter.value = text;
+  chosen.cards = CARDS;
+  feed.refresh();
 }
 
-/** @param {boolean} live */
-function drawLink(live) {
-  document.body.classList.toggle("offline", !live);
-  write(document, "#link", live ? "Live" : "Offline");
-  find(document, "#offline").hidden = live;
-  if (live) return;
-  const since = new Date(performance.timeOrigin + updated * 1000).toLocaleTimeString();
-  const stale = Number.isNaN(updated) ? "" : ` These figures are from ${since}.`;
-  write(document, "#offline", `The sidecar is unreachable.${stale} Trying again every second.`);
-  document.title = "Unreachable · Watertight";
+/** @param {Partial<typeof chosen>} choice */
+function choose(choice) {
+  Object.assign(chosen, choice);
+  if (choice.cards) feed.refresh();
+  else draw();
 }
 
-/** @param {Total} total */
-function drawSummary(total) {
-  const all = [...origins.values()];
-  const alarms = all.filter(({ state }) => STATES[state].alarm);
-  const [headline, subline] = verdict(all, alarms);
-  write(document, "#headline", headline).classList.toggle("alarm", alarms.length > 0);
-  write(document, "#subline", subline);
-  document.title = alarms.length > 0 ? `${headline} · Watertight` : "Watertight";
+function draw() {
+  const { status, snapshot } = feed;
+  const { text, tone, note } = headline();
+  document.body.dataset.status = status;
+  document.title = tone === "good" || tone === "quiet" ? "Watertight" : `${text} · Watertight`;
+  find("#headline").dataset.tone = tone;
+  render(find("#headline"), text);
+  render(find("#subline"), note);
+  render(find("#status"), STATUS[status]);
+  render(find("#pause"), status === "paused" ? "Resume" : "Pause");
+  if (!snapshot) return;
 
-  /** @param {(origin: Origin) => number} figure */
-  const sum = (figure) => all.reduce((sum, origin) => sum + figure(origin), 0);
-  write(document, "#answers", rate(sum(({ recent }) => recent.answers)));
-  write(document, "#running", count(sum(({ stats }) => stats.running)));
-  write(document, "#queued", count(sum(({ stats }) => stats.queued)));
-  write(document, "#spare", count(total.spare_busy));
-  write(document, "#spare-limit", ` / ${count(total.spare)}`);
-  write(document, "#sockets", count(total.sockets));
-  write(document, "#socket-limit", ` / ${count(total.limit)}`);
+  const { stats } = snapshot;
+  const range = /** @type {HTMLInputElement} */ (find("#range :checked"));
+  const axis = feed.history.axis(Number(range.value));
+  find("#figures").hidden = false;
+  find("#welcome").hidden = hasHadCalls(stats);
+  render(find("#totals"), totals(stats));
+  render(find("#troubles"), troubleList(stats));
+  render(find("#welcome"), !hasHadCalls(stats) && welcome(stats));
+  drawOrigins(snapshot, axis);
+  drawEvents(snapshot);
+  render(find("footer"), joined([
+    `Watertight ${stats.sidecar.version}, up for ${period(stats.sidecar.now - stats.sidecar.started)}`,
+    stats.fleet?.store ? `Fleet store: ${stats.fleet.store}` : null,
+    `Figures beside the charts cover the last ${RECENT} s`,
+    `Times are in ${Intl.DateTimeFormat().resolvedOptions().timeZone}`,
+  ]));
 }
 
 /**
- * @param {Origin[]} all
- * @param {Origin[]} alarms
+ * Only a live snapshot may speak for the present.
+ * @returns {{ text: string, tone: Tone, note: string }}
  */
-function verdict(all, alarms) {
-  if (all.length === 0) return ["No calls yet", "Each origin appears here with its first call through the sidecar."];
-  const tally = Object.entries(STATES)
-    .map(([state, { label }]) => ({ label, n: all.filter((origin) => origin.state === state).length }))
-    .filter(({ n }) => n > 0)
-    .map(({ label, n }) => `${count(n)} ${label.toLowerCase()}`)
-    .join(" · ");
-  if (alarms.length > 1) return [`${count(alarms.length)} origins are in trouble`, tally];
-  if (alarms.length === 1) {
-    const [{ title, state }] = alarms;
-    return [state === "open" ? `${title} has its breaker open` : `${title} is ${state}`, tally];
-  }
-  return [all.some(({ waiting }) => waiting > 0) ? "Some calls are waiting" : "All clear", tally];
+function headline() {
+  const { status, snapshot, history } = feed;
+  const age = snapshot ? `The figures below are from ${clock(snapshot.stats.sidecar.now)}.` : "";
+  if (status === "offline") return { text: "The sidecar is unreachable", tone: "bad", note: `Trying again every second. ${age}` };
+  if (status === "paused") return { text: "Paused", tone: "quiet", note: age };
+  if (status === "connecting" || !snapshot) return { text: "Asking the sidecar…", tone: "quiet", note: age };
+
+  const { stats } = snapshot;
+  const trouble = troubleHeadline(stats);
+  if (trouble) return { ...trouble, note: subline(stats, []) };
+  const note = subline(stats, history.events);
+  return hasHadCalls(stats) ? { text: "All clear", tone: "good", note } : { text: "No calls yet", tone: "quiet", note };
 }
 
-function drawOrigins() {
-  const all = [...origins.values()];
-  const wanted = filter.value.trim().toLowerCase();
-  const crowded = all.length > CARDS || wanted !== "";
-  const matches = origins.has(wanted)
-    ? all.filter(({ url }) => url === wanted)
-    : all.filter(({ title, url, state }) => `${title} ${url} ${STATES[state].label}`.toLowerCase().includes(wanted));
-  matches.sort((a, b) => (crowded ? STATES[a.state].rank - STATES[b.state].rank : a.title.localeCompare(b.title)));
-  const shown = matches.slice(0, cardLimit);
+/** @param {Stats} stats */
+function hasHadCalls({ total, origins }) {
+  return total.peak_sockets > 0 || Object.values(origins).some(({ counters }) => counters.requests > 0);
+}
 
-  find(document, "#fleet").hidden = !crowded;
-  if (crowded) map.draw(all, new Set(matches));
-  write(document, "#shown", shown.length ? `${shown.length} of ${count(matches.length)}, worst first` : "No match");
-  find(document, "#more").hidden = shown.length === matches.length;
+/**
+ * @param {Snapshot} snapshot
+ * @param {Axis} axis
+ */
+function drawOrigins({ stats, origins }, axis) {
+  const origin = opened();
+  const everyOrigin = Object.keys(stats.states).length;
+  const crowded = !origin && (everyOrigin > CARDS || filter.value !== "" || document.activeElement === filter);
+  find("#view").hidden = everyOrigin === 0 && !origin && !crowded;
+  find("#back").hidden = !origin;
+  find("#crowd").hidden = !crowded;
+  render(find("#view-title"), origin ? titleOf(origin, origins[origin]) : "Origins");
+  render(find("#extent"), `Charts: the last ${period(axis.to - axis.from)}`);
+  const starts = axis.starts.slice(-3).map(clock).join(", and again at ");
+  render(find("#starts"), starts && `Sidecar started at ${starts}`);
+  render(find("#details"), origin && detailsOf(origin, { stats, origins }, axis));
 
-  const seconds = Math.min(HISTORY, Math.max(10, updated - opened));
-  write(document, "#span", `Charts: the last ${duration(seconds)}. Rates and mean times: the last ${RECENT} s.`);
-  cards = new Map(shown.map((origin) => [origin, cards.get(origin) ?? newCard()]));
-  for (const [origin, card] of cards) drawCard(card, origin, { from: updated - seconds, to: updated });
+  const shown = origin ? [] : inOrder({ stats, origins });
+  render(find("#cards"), shown.map((origin) => card(origin, origins[origin], smallCharts(...chartsOf(origin, axis)))));
+  const more = crowded && shown.length >= chosen.cards && shown.length < everyOrigin;
+  render(find("#more-cards"),
+    more && (chosen.cards < MOST_CARDS
+      ? h("button", { onclick: () => choose({ cards: chosen.cards + CARDS }) }, "Show more origins")
+      : "Use the filter to find the rest."),
+  );
+  if (!crowded) return;
 
-  // Putting a card back in its place would restart its animations.
-  const grid = find(document, "#cards");
-  const order = [...cards.values()];
-  const settled = order.length === grid.children.length && order.every((card, index) => card === grid.children[index]);
-  if (!settled) grid.replaceChildren(...order);
+  map.draw(stats.states);
+  const part = `${count(shown.length)} of ${count(everyOrigin)}, the worst and busiest`;
+  render(find("#shown"), shown.length > 0 ? part : "No match");
+  render(find("#by-state"), tally(stats).map(([state, number]) => {
+    const { label, tone } = lookOf(state);
+    const pressed = query().find === state;
+    const onclick = () => setFilter(pressed ? "" : label);
+    return h("button", { key: state, "data-tone": tone, "aria-pressed": String(pressed), onclick },
+      icon(tone),
+      `${count(number)} ${label.toLowerCase()}`,
+    );
+  }));
+}
+
+/**
+ * Origins in trouble come first. The rest keep their places, by name.
+ * @param {Snapshot} snapshot
+ */
+function inOrder({ stats, origins }) {
+  const alike = rankOf(Object.keys(stats.states).length > CARDS ? "idle" : "healthy");
+  /** @param {string} origin */
+  const rank = (origin) => Math.min(alike, rankOf(worstOf(origins[origin]).health.state));
+  return Object.keys(origins).sort((a, b) => rank(a) - rank(b) || titleOf(a, origins[a]).localeCompare(titleOf(b, origins[b])));
+}
+
+/**
+ * @param {string} origin
+ * @param {Axis} axis
+ * @returns {Parameters<typeof smallCharts>}
+ */
+function chartsOf(origin, axis) {
+  const { history, snapshot } = feed;
+  const recent = history.step(origin, { from: axis.to - RECENT, to: axis.to });
+  const stats = snapshot?.origins[origin];
+  const now = stats && { state: stats.health.state, running: stats.running, queued: stats.queued };
+  return [history.steps(origin, axis), axis, { ...recent, ...now }];
+}
+
+/**
+ * @param {string} origin
+ * @param {Snapshot} snapshot
+ * @param {Axis} axis
+ */
+function detailsOf(origin, { stats, origins }, axis) {
+  if (!Object.hasOwn(origins, origin)) {
+    const absent = "The sidecar has no such origin now. One without a section is forgotten when it is no longer used.";
+    return h("p.panel.note", {}, Object.hasOwn(stats.states, origin) ? "Loading…" : absent);
+  }
+  const charts = largeCharts(...chartsOf(origin, axis), chosen.moment, (moment) => choose({ moment }));
+  return [h("div.lead", { key: "lead" }, card(origin, origins[origin]), h("div.panel", {}, charts)), ...details(origins[origin])];
+}
+
+/** @param {Snapshot} snapshot */
+function drawEvents({ stats, origins }) {
+  const only = opened();
+  const events = feed.history.events.filter(({ origin }) => !only || !origin || origin === only);
+  render(find("#events"), eventList(events.slice(-chosen.events), { ...stats.origins, ...origins }));
+  render(find("#more-events"),
+    events.length > chosen.events && h("button", { onclick: () => choose({ events: 4 * chosen.events }) }, "Show earlier events"),
+  );
 }

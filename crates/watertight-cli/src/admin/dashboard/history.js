@@ -1,0 +1,130 @@
+// The page's copy of the sidecar's history. It outlasts a restart, which the sidecar's does not.
+
+import { fetchHistory } from "./sidecar.js";
+import { rankOf } from "./states.js";
+
+/**
+ * @import { PastEvent, Point } from "./sidecar.js"
+ * @typedef {{ from: number, to: number }} Span
+ * @typedef {Span & { starts: number[] }} Axis The times at the charts' edges, and the sidecar's starts between them.
+ * @typedef {"succeeded" | "errors" | "running" | "queued" | "took"} Figure
+ * @typedef {Span & Record<Figure, number> & { state: string | null }} Step
+ *   Rates a second, highest gauges, a mean time and the worst state. What was not measured is NaN or null.
+ */
+
+const HOUR = 3600;
+const MOST_EVENTS = 2000;
+const MOST_ORIGINS = 200;
+const MOST_STEPS = 120;
+
+/** The seconds that are asked for again, in case the sidecar recorded them late. */
+const OVERLAP = 5;
+
+/** The sidecar records each second once it is over, so the charts end this many seconds ago. */
+const LAG = 1.25;
+
+export class History {
+  /** @type {PastEvent[]} Oldest first. */
+  events = [];
+  /** @type {Span[]} Each run of the sidecar, from its start until it was last heard. */
+  #runs = [];
+  /** @type {Map<string, { points: Point[], until: number }>} The origin that was updated longest ago is first. */
+  #origins = new Map();
+
+  /**
+   * Fetches what is new in the events, and in the points of these origins.
+   * @param {string[]} origins
+   * @param {AbortSignal} signal
+   */
+  async update(origins, signal) {
+    const known = [this.#runs.at(-1)?.to ?? 0, ...origins.map((origin) => this.#origins.get(origin)?.until ?? 0)];
+    const after = Math.max(0, Math.floor(Math.min(...known) - OVERLAP));
+    const { started, now, events, origins: fresh } = await fetchHistory(origins, after, signal);
+
+    const earlierRuns = this.#runs.filter(({ from, to }) => from < started && to > now - HOUR);
+    this.#runs = [...earlierRuns, { from: started, to: now }];
+    this.events = [...this.events.filter(({ at }) => at <= after || at < started), ...events].slice(-MOST_EVENTS);
+
+    for (const origin of origins) {
+      const added = fresh[origin] ?? [];
+      // The sidecar merges points as they age, so a new one may cover some that are held.
+      const covered = added.length > 0 ? added[0].at - added[0].seconds : now;
+      const held = this.#origins.get(origin)?.points ?? [];
+      const kept = held.filter(({ at, seconds }) => at > now - HOUR && (at - seconds / 2 < covered || at < started));
+      this.#origins.delete(origin);
+      this.#origins.set(origin, { points: [...kept, ...added], until: now });
+    }
+    for (const origin of [...this.#origins.keys()].slice(0, -MOST_ORIGINS)) this.#origins.delete(origin);
+  }
+
+  /**
+   * The last `seconds`, or less while the history is shorter.
+   * @param {number} seconds
+   * @returns {Axis}
+   */
+  axis(seconds) {
+    const to = this.#runs[this.#runs.length - 1].to - LAG;
+    const from = to - Math.min(seconds, Math.max(30, 1.03 * (to - this.#runs[0].from)));
+    return { from, to, starts: this.#runs.map((run) => run.from).filter((at) => at >= from) };
+  }
+
+  /**
+   * An origin's history in even steps. Their edges are fixed in time, so a chart keeps its shape as it moves.
+   * @param {string} origin
+   * @param {Span} axis
+   */
+  steps(origin, { from, to }) {
+    const width = Math.ceil((to - from) / MOST_STEPS);
+    const points = this.#origins.get(origin)?.points ?? [];
+    const steps = [];
+    for (let edge = Math.floor(from / width) * width, first = 0; edge < to; edge += width) {
+      while (first < points.length && points[first].at <= edge) first++;
+      let end = first;
+      while (end < points.length && points[end].at - points[end].seconds < edge + width) end++;
+      steps.push(this.#sum(points.slice(first, end), { from: Math.max(from, edge), to: Math.min(to, edge + width) }));
+    }
+    return steps;
+  }
+
+  /**
+   * @param {string} origin
+   * @param {Span} span
+   */
+  step(origin, span) {
+    return this.#sum(this.#origins.get(origin)?.points ?? [], span);
+  }
+
+  /**
+   * A point that lies partly in the span counts in proportion.
+   * @param {Point[]} points
+   * @param {Span} span
+   * @returns {Step}
+   */
+  #sum(points, span) {
+    const watched = this.#runs.reduce((sum, run) => sum + overlap(run, span), 0);
+    if (watched === 0) return { ...span, state: null, succeeded: NaN, errors: NaN, running: NaN, queued: NaN, took: NaN };
+
+    const step = { ...span, state: "idle", succeeded: 0, errors: 0, running: 0, queued: 0 };
+    let [timed, time] = [0, 0];
+    for (const point of points) {
+      const share = overlap({ from: point.at - point.seconds, to: point.at }, span) / point.seconds;
+      if (!(share > 0)) continue;
+      step.succeeded += (share * point.succeeded) / watched;
+      step.errors += (share * (point.failed + point.slow_down + point.refused)) / watched;
+      step.running = Math.max(step.running, point.running);
+      step.queued = Math.max(step.queued, point.queued);
+      if (rankOf(point.state) < rankOf(step.state)) step.state = point.state;
+      if (point.mean_seconds === null) continue;
+      const calls = share * Math.max(1, point.succeeded + point.failed + point.slow_down);
+      timed += calls;
+      time += calls * point.mean_seconds;
+    }
+    return { ...step, took: time / timed };
+  }
+}
+
+/**
+ * @param {Span} a
+ * @param {Span} b
+ */
+const overlap = (a, b) => Math.max(0, Math.min(a.to, b.to) - Math.max(a.from, b.from));
