@@ -57,6 +57,7 @@
 //! | `stream` | bodies to and from streams and files |
 //! | `gzip`, `brotli`, `zstd`, `deflate` | decompression |
 //! | `blocking` | a client for programs without async, in the module `blocking` |
+//! | `socks` | SOCKS proxies |
 //! | `cookies` | a cookie store |
 //! | `fleet` | limits that all processes keep together, on Valkey or Redis: see [`FleetConfig`] |
 //! | `reqwest-middleware` | [`Client`] as the last link of a middleware chain |
@@ -98,6 +99,8 @@ pub use client::ReqwestRetryStrategy;
 pub use client::cookie;
 #[cfg(feature = "multipart")]
 pub use client::multipart;
+#[doc(inline)]
+pub use client::retry_policy as retry;
 pub use client::{
     Client, ClientBuilder, IntoUrl, Request, RequestBuilder, Response, ResponseBuilderExt,
     Upgraded, get, install, redirect,
@@ -111,6 +114,8 @@ pub use labels::{Cost, Priority, Tenant, Timeout};
 pub use origin::Origin;
 pub use pool::Tunnel;
 pub use stats::Stats;
+#[cfg(unix)]
+pub use transport::UnixSocketProvider;
 pub use transport::tls::{Certificate, Identity};
 pub use transport::{NoProxy, Proxy, dns, tls};
 

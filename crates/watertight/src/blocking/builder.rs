@@ -5,10 +5,13 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderValue};
+use tower::{Layer, Service};
 
 use super::Client;
 use crate::dns::Resolve;
+use crate::error::BoxError;
 use crate::tls::{self, CertificateRevocationList};
+use crate::transport::{DialRequest, DialService, DialSuccess};
 use crate::{Certificate, Config, Identity, OriginConfig, Proxy, Result, redirect};
 
 /// A blocking client under construction. Mistakes are reported by [`build`](Self::build).
@@ -50,6 +53,18 @@ impl ClientBuilder {
         self
     }
 
+    /// See [`crate::ClientBuilder::connector_layer`].
+    pub fn connector_layer<L>(mut self, layer: L) -> Self
+    where
+        L: Layer<DialService>,
+        L::Service: Service<DialRequest, Response = DialSuccess, Error = BoxError>,
+        L::Service: Clone + Send + Sync + 'static,
+        <L::Service as Service<DialRequest>>::Future: Send + 'static,
+    {
+        self.inner = self.inner.connector_layer(layer);
+        self
+    }
+
     /// See [`crate::ClientBuilder::user_agent`].
     pub fn user_agent<V>(mut self, value: V) -> Self
     where
@@ -86,6 +101,7 @@ handed_on! {
 
     default_headers(headers: HeaderMap);
     redirect(policy: redirect::Policy);
+    retry(policy: crate::retry::Builder);
     referer(enabled: bool);
     https_only(enabled: bool);
     #[cfg(feature = "cookies")] cookie_store(enabled: bool);
@@ -105,6 +121,7 @@ handed_on! {
     resolve(host: &str, address: SocketAddr);
     resolve_to_addrs(host: &str, addresses: &[SocketAddr]);
     dns_resolver(resolver: impl Resolve + 'static);
+    #[cfg(unix)] unix_socket(path: impl crate::UnixSocketProvider);
     hickory_dns(enabled: bool);
     no_hickory_dns();
     connection_verbose(enabled: bool);

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use super::layers::CallSettings;
 use super::own_limits::OwnLimits;
 use super::request::{check_count, invalid_header, replace_headers};
+use super::retry_policy::{self, RetryPolicy};
 use super::{Client, ClientInner, process, redirect};
 use crate::config::{Config, OriginConfig};
 use crate::error::{Error, Result};
@@ -206,6 +207,15 @@ impl ClientBuilder {
     /// Chooses which redirects to follow. The default follows ten.
     pub fn redirect(mut self, policy: redirect::Policy) -> Self {
         self.settings.redirect = policy;
+        self
+    }
+
+    /// Retries what `policy` asks for, at origins and routes that set no `retry` of their own.
+    pub fn retry(mut self, policy: retry_policy::Builder) -> Self {
+        match RetryPolicy::new(policy) {
+            Ok(policy) => self.settings.retry = Some(policy),
+            Err(mistake) => self.mistake = self.mistake.or(Some(mistake)),
+        }
         self
     }
 

@@ -8,6 +8,7 @@ use url::Url;
 
 use super::decompress::Codings;
 use super::request::check_sendable;
+use super::retry_policy::RetryPolicy;
 use super::{Client, Request, Response, pipeline, redirect};
 use crate::error::{Error, ErrorKind, Result};
 use crate::origin::Origin;
@@ -21,6 +22,7 @@ pub(super) struct CallSettings {
     pub(super) host: Option<HeaderValue>,
     pub(super) codings: Codings,
     pub(super) redirect: redirect::Policy,
+    pub(super) retry: Option<RetryPolicy>,
     pub(super) referer: bool,
     pub(super) https_only: bool,
     /// The client's own `max_body`, if it has one and shares the process's pools.

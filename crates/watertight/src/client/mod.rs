@@ -22,6 +22,7 @@ mod request;
 mod request_builder;
 mod response;
 mod retry;
+pub mod retry_policy;
 #[cfg(feature = "reqwest-retry")]
 mod retry_strategy;
 mod service;

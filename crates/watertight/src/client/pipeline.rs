@@ -26,7 +26,8 @@ pub(super) fn run<T>(
                 span.in_scope(|| client.0.pool.send(call)).instrument(span)
             };
             let (first, span) = ((&mut attempt).await, attempt.span());
-            if !retry::is_wanted(&first) && !redirect::is_offered(&first) {
+            let has_policy = client.0.settings.retry.is_some();
+            if !has_policy && !retry::is_wanted(&first) && !redirect::is_offered(&first) {
                 client.0.settings.store_cookies(&first);
                 return finish(&client, conclude(first, span));
             }
@@ -42,7 +43,7 @@ async fn follow_up(client: &Client, mut last: LastAttempt, span: Span) -> LastAt
     let (pool, settings) = (&client.0.pool, &client.0.settings);
     let mut redirects = RedirectChain::default();
     loop {
-        last = retry::persist(pool, last).await;
+        last = retry::persist(pool, settings.retry.as_ref(), last).await;
         settings.store_cookies(&last);
         match redirects.advance(settings, &mut last) {
             Ok(true) => {}

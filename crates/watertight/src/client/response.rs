@@ -92,7 +92,7 @@ impl Response {
         &self.url
     }
 
-    /// The address that the connection goes to: the proxy's, if there is one.
+    /// The address that the connection goes to: the proxy's, if there is one. A Unix socket has none.
     pub fn remote_addr(&self) -> Option<SocketAddr> {
         self.head.remote_addr
     }

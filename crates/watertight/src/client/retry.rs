@@ -1,4 +1,5 @@
 //! Sends a call again when its origin's or route's `retry` allows, after a wait that holds no slot.
+//! Where neither sets one, the client's own policy may.
 
 use std::time::Duration;
 
@@ -8,12 +9,12 @@ use http_body::Frame;
 use http_body_util::{BodyExt, Limited, StreamBody};
 use tokio::time::{Instant, sleep_until, timeout};
 
+use super::retry_policy::RetryPolicy;
 use crate::announcement::Announcement;
 use crate::body::Body;
 use crate::config::{LONGEST, RetrySettings};
 use crate::error::{Error, ErrorKind};
-use crate::pool::{Deadline, LastAttempt, Pool, Reply, ResponseBody};
-use crate::transport::Destination;
+use crate::pool::{Backoff, Deadline, LastAttempt, Pool, Reply, ResponseBody};
 
 /// How much of a failed reply's body is kept, in case no better reply comes.
 const KEPT_BYTES: usize = 64 * 1024;
@@ -22,7 +23,7 @@ const KEPT_WITHIN: Duration = Duration::from_millis(250);
 
 /// Whether the attempt failed in a way that is worth another, and another is safe.
 pub(super) fn is_wanted(last: &LastAttempt) -> bool {
-    let Some((_, settings)) = policy(last) else {
+    let Some(settings) = policy(last) else {
         return false;
     };
     let call = &last.call;
@@ -46,23 +47,22 @@ pub(super) fn is_wanted(last: &LastAttempt) -> bool {
     worthwhile && call.body.is_some()
 }
 
-fn policy(last: &LastAttempt) -> Option<(&Destination, &RetrySettings)> {
+fn policy(last: &LastAttempt) -> Option<&RetrySettings> {
     let destination = last.call.destination.as_deref()?;
     let settings = destination.settings.of_route(last.call.route.as_deref());
-    Some((destination, settings.retry.as_ref()?))
+    settings.retry.as_ref()
 }
 
 /// Retries until an attempt settles the call or no more are allowed.
-pub(super) async fn persist(pool: &Pool, mut last: LastAttempt) -> LastAttempt {
+pub(super) async fn persist(
+    pool: &Pool,
+    of_client: Option<&RetryPolicy>,
+    mut last: LastAttempt,
+) -> LastAttempt {
     let mut kept_reply = None;
     let mut made = 1;
-    while is_wanted(&last)
-        && let Some((destination, settings)) = policy(&last)
-    {
-        let (origin, route) = (&destination.origin, last.call.route.as_deref());
-        let no_budget = "the retry budget is spent, or too many calls are backing off";
-        let granted = next_wait(&last, settings, made)
-            .and_then(|wait| Ok((wait, pool.back_off(origin, route).ok_or(no_budget)?)));
+    while let Some(granted) = grant(pool, of_client, &last, made) {
+        let origin = last.call.target.origin_str();
         let (wait, backing_off) = match granted {
             Ok(granted) => granted,
             Err(reason) => {
@@ -89,7 +89,7 @@ pub(super) async fn persist(pool: &Pool, mut last: LastAttempt) -> LastAttempt {
 
         last.call.is_retry = true;
         last.call.attempts = last.call.attempts.saturating_add(1);
-        made += 1;
+        made = made.saturating_add(1);
         last = pool.send(last.call).await;
         if (last.result.as_ref().err()).is_none_or(Error::may_have_been_sent) {
             // The old reply would hide that the origin may have acted since.
@@ -100,6 +100,30 @@ pub(super) async fn persist(pool: &Pool, mut last: LastAttempt) -> LastAttempt {
         last.result = Ok(reply);
     }
     last
+}
+
+/// If a retry is wanted after `made` attempts: the wait before it, or why it is denied.
+fn grant(
+    pool: &Pool,
+    of_client: Option<&RetryPolicy>,
+    last: &LastAttempt,
+    made: u32,
+) -> Option<Result<(Duration, Option<Backoff>), &'static str>> {
+    let (origin, route) = (
+        &last.call.destination.as_ref()?.origin,
+        last.call.route.as_deref(),
+    );
+    let Some(settings) = policy(last) else {
+        let is_granted = of_client?.judge(last, made)?;
+        pool.count_retry(origin, route, is_granted);
+        let granted = is_granted.then_some((Duration::ZERO, None));
+        return Some(granted.ok_or("the retry budget is spent"));
+    };
+    let no_budget = "the retry budget is spent, or too many calls are backing off";
+    is_wanted(last).then(|| {
+        let wait = next_wait(last, settings, made)?;
+        Ok((wait, Some(pool.back_off(origin, route).ok_or(no_budget)?)))
+    })
 }
 
 /// How long to wait after `made` attempts, or why not to.

@@ -48,7 +48,7 @@ pub(super) struct ConnectionContext {
     pub(super) guard: Arc<SocketGuard>,
     /// The headers for the proxy, if the connection is to one that forwards each request.
     pub(super) proxy_headers: Option<HeaderMap>,
-    pub(super) remote_addr: SocketAddr,
+    pub(super) remote_addr: Option<SocketAddr>,
     pub(super) options: HttpOptions,
     /// The extension for each response, if the client asks for it.
     pub(super) tls_info: Option<Arc<TlsInfo>>,
@@ -146,8 +146,11 @@ async fn dial(
     let mut dialled = outcome.inspect_err(|error| {
         tracing::debug!(origin = %destination.origin, kind = %error.kind(), "dial failed");
     })?;
-    guard.reached(dialled.remote_addr);
-    tracing::debug!(origin = %destination.origin, address = %dialled.remote_addr, "connected");
+    if let Some(address) = dialled.remote_addr {
+        guard.reached(address);
+    }
+    let address = dialled.remote_addr.map(tracing::field::display);
+    tracing::debug!(origin = %destination.origin, address, "connected");
     let context = ConnectionContext {
         guard: guard.clone(),
         proxy_headers: dialled.forward_proxy.take(),

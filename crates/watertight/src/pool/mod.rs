@@ -110,6 +110,15 @@ impl Pool {
         granted.map(|origin| Backoff(self.0.clone(), origin))
     }
 
+    /// Counts a retry that a client's own policy has granted or denied.
+    pub(crate) fn count_retry(&self, origin: &Origin, route: Option<&str>, granted: bool) {
+        self.0.update(|state| {
+            if let Ok(origin) = state.account(origin) {
+                state.ledger.count_retry(origin, route, granted);
+            }
+        });
+    }
+
     /// Fails the newest request of the longest queue, and returns whether there was one.
     pub(crate) fn shed(&self) -> bool {
         self.0.update(|state| state.ledger.shed())

@@ -54,6 +54,8 @@ impl ConnectorOptions {
             tcp_keepalive_retries,
             tcp_user_timeout,
             proxies,
+            unix_socket,
+            layers,
             // A CONNECT is for no one client, so it carries the `User-Agent` of the first.
             user_agent: _,
             http,
@@ -69,6 +71,9 @@ impl ConnectorOptions {
         same_proxies
             && resolver.is_none()
             && other.resolver.is_none()
+            && layers.is_none()
+            && other.layers.is_none()
+            && *unix_socket == other.unix_socket
             && *overrides == other.overrides
             && *local_address == other.local_address
             && *interface == other.interface

@@ -8,6 +8,7 @@ mod destination;
 mod dial;
 pub mod dns;
 mod http_options;
+mod layers;
 mod proxy;
 mod public;
 mod race;
@@ -15,9 +16,12 @@ mod shortage;
 mod socket;
 mod tcp;
 pub mod tls;
+#[cfg(unix)]
+mod unix;
 
 use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,9 +33,12 @@ pub(crate) use self::dial::DialPermit;
 #[cfg(feature = "http2")]
 pub(crate) use self::http_options::Http2Options;
 pub(crate) use self::http_options::{Http1Options, HttpOptions};
+pub(crate) use self::layers::{DialLayers, DialRequest, DialService, DialSuccess};
 pub use self::proxy::{NoProxy, Proxy};
 pub(crate) use self::socket::{CloseMode, Control, Socket, SocketPermit};
 pub(crate) use self::tls::{TlsConfigs, TlsOptions};
+#[cfg(unix)]
+pub use self::unix::UnixSocketProvider;
 
 use self::deadline::DialDeadline;
 use self::dial::Dialler;
@@ -48,6 +55,9 @@ pub(crate) struct Connector {
     resolver: Resolver,
     tcp: TcpOptions,
     proxies: Proxies,
+    #[cfg_attr(not(unix), expect(dead_code))]
+    unix_socket: Option<PathBuf>,
+    layers: Option<DialLayers>,
     user_agent: Option<HeaderValue>,
     http: HttpOptions,
     protocol: Protocol,
@@ -69,6 +79,9 @@ pub(crate) struct ConnectorOptions {
     pub(crate) tcp_user_timeout: Option<Duration>,
     /// The proxies, of which the first that matches is used. `None` follows the environment.
     pub(crate) proxies: Option<Vec<Proxy>>,
+    /// Where every dial goes, in place of any address or proxy.
+    pub(crate) unix_socket: Option<PathBuf>,
+    pub(crate) layers: Option<DialLayers>,
     /// The client's `User-Agent`, which a CONNECT carries.
     pub(crate) user_agent: Option<HeaderValue>,
     pub(crate) http: HttpOptions,
@@ -92,8 +105,8 @@ pub(crate) enum DialMode {
 pub(crate) struct Dialled {
     pub(crate) socket: Socket,
     pub(crate) http2: bool,
-    /// The socket's peer: the proxy if there is one, else the origin.
-    pub(crate) remote_addr: SocketAddr,
+    /// The socket's peer: the proxy if there is one, else the origin. A Unix socket has none.
+    pub(crate) remote_addr: Option<SocketAddr>,
     /// Set if a proxy forwards the requests: they go in absolute form, with these extra headers.
     pub(crate) forward_proxy: Option<HeaderMap>,
     pub(crate) options: HttpOptions,
@@ -110,6 +123,8 @@ impl Connector {
             tcp: TcpOptions::new(&options),
             resolver: Resolver::new(options.resolver, options.overrides),
             proxies: Proxies::new(options.proxies),
+            unix_socket: options.unix_socket,
+            layers: options.layers,
             user_agent: options.user_agent,
             http: options.http,
             protocol: options.protocol,
@@ -146,7 +161,12 @@ impl Connector {
             permit: &permit,
             deadline: DialDeadline::after(destination.settings.connect_timeout),
         };
-        dialler.dial().await.map_err(|error| {
+        let deadline = dialler.deadline;
+        let dialled = match &self.layers {
+            None => dialler.dial().await,
+            Some(layers) => Box::pin(layers.around(dialler.dial(), deadline)).await,
+        };
+        dialled.map_err(|error| {
             if error.kind() != ErrorKind::NoCapacity {
                 self.resolver.expire(&destination.origin);
             }
@@ -168,6 +188,8 @@ impl Default for ConnectorOptions {
             tcp_keepalive_retries: Some(3),
             tcp_user_timeout: Some(Duration::from_secs(30)),
             proxies: None,
+            unix_socket: None,
+            layers: None,
             user_agent: None,
             http: HttpOptions::default(),
             protocol: Protocol::Auto,

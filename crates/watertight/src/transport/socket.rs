@@ -16,7 +16,7 @@ use sync_wrapper::SyncWrapper;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 
-/// A connection: TCP, under any layers of TLS and CONNECT.
+/// A connection: TCP or a Unix socket, under any layers of TLS and CONNECT.
 pub(crate) struct Socket {
     io: SyncWrapper<Box<dyn Io>>,
     control: Control,
@@ -50,17 +50,35 @@ pub(super) trait Io: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Io for T {}
 
+/// A socket of the kernel's.
+pub(super) trait Descriptor: Io {
+    fn set_linger(&self, linger: Option<Duration>);
+}
+
+impl Descriptor for TcpStream {
+    fn set_linger(&self, linger: Option<Duration>) {
+        // This fails only on a connection that is already gone.
+        let _ = SockRef::from(self).set_linger(linger);
+    }
+}
+
+/// A Unix socket has no port to free, and closes in one way only.
+#[cfg(unix)]
+impl Descriptor for tokio::net::UnixStream {
+    fn set_linger(&self, _: Option<Duration>) {}
+}
+
 impl Socket {
-    /// Wraps a TCP connection, which must already have zero linger.
-    pub(super) fn new(stream: TcpStream, permit: SocketPermit) -> Self {
+    /// Wraps a connection. One by TCP must already have zero linger.
+    pub(super) fn new(stream: impl Descriptor, permit: SocketPermit) -> Self {
         let control = Control::default();
-        let tcp = Tcp {
+        let bottom = Bottom {
             stream,
             linger: CloseMode::Reset,
             control: control.clone(),
             _permit: permit,
         };
-        Self::layered(tcp, control)
+        Self::layered(bottom, control)
     }
 
     /// Wraps `io`, a layer of TLS or CONNECT over the socket that `control` belongs to.
@@ -161,15 +179,15 @@ impl AsyncWrite for Socket {
 }
 
 /// A socket's bottom layer. Fields drop in order, so the permit goes after the descriptor.
-struct Tcp {
-    stream: TcpStream,
+struct Bottom<S: Descriptor> {
+    stream: S,
     /// The close mode that the kernel is set up for.
     linger: CloseMode,
     control: Control,
     _permit: SocketPermit,
 }
 
-impl Tcp {
+impl<S: Descriptor> Bottom<S> {
     fn update_linger(&mut self) {
         let mode = self.control.close_mode();
         if mode == self.linger {
@@ -177,8 +195,7 @@ impl Tcp {
         }
         self.linger = mode;
         let linger = (mode == CloseMode::Reset).then_some(Duration::ZERO);
-        // This fails only on a connection that is already gone.
-        let _ = SockRef::from(&self.stream).set_linger(linger);
+        self.stream.set_linger(linger);
     }
 
     fn wrote(&self, count: usize) -> usize {
@@ -187,7 +204,7 @@ impl Tcp {
     }
 }
 
-impl AsyncRead for Tcp {
+impl<S: Descriptor> AsyncRead for Bottom<S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -204,7 +221,7 @@ impl AsyncRead for Tcp {
     }
 }
 
-impl AsyncWrite for Tcp {
+impl<S: Descriptor> AsyncWrite for Bottom<S> {
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -242,7 +259,7 @@ impl AsyncWrite for Tcp {
     }
 }
 
-impl Drop for Tcp {
+impl<S: Descriptor> Drop for Bottom<S> {
     fn drop(&mut self) {
         self.update_linger();
     }

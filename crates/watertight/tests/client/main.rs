@@ -22,6 +22,7 @@ mod requests;
 mod reqwest_retry;
 mod responses;
 mod retries;
+mod retry_policy;
 mod service;
 mod upgrades;
 

@@ -10,7 +10,7 @@ use watertight::Client;
 use crate::{get, root};
 
 /// What a new client gets from `url`, in a process with only these variables.
-fn fetched_under(variables: &[(&str, &str)], url: &str) -> String {
+pub(crate) fn fetched_under(variables: &[(&str, &str)], url: &str) -> String {
     let output = Command::new(env::current_exe().unwrap())
         .args(["environment::child", "--exact", "--ignored", "--nocapture"])
         .env_clear()
@@ -90,7 +90,7 @@ fn unusable_proxy_variable_fails_the_request_rather_than_going_direct() {
     let origin = Server::always(Reply::ok("direct"));
 
     for (name, value, cause) in [
-        ("ALL_PROXY", "socks5h://user:hunter2@127.0.0.1:1", "SOCKS"),
+        ("ALL_PROXY", "socks6://user:hunter2@127.0.0.1:1", "socks5"),
         ("http_proxy", "htp://user:hunter2@127.0.0.1:1", "http://"),
         ("HTTP_PROXY", "user:hunter2@127.0.0.1:99999", "port"),
     ] {

@@ -11,11 +11,16 @@ mod http1_required;
 mod http2_options;
 #[cfg(target_os = "linux")]
 mod interface;
+mod layers;
 mod mock_proxy;
 mod pinned;
 mod proxies;
 mod self_signed;
+#[cfg(feature = "socks")]
+mod socks;
 mod tls_options;
+#[cfg(unix)]
+mod unix;
 
 use testkit::{Authority, within};
 use watertight::{Certificate, Client, ClientBuilder, Error, ErrorKind};

@@ -9,9 +9,12 @@ mod tls;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use tower::{Layer, Service};
+
 use super::ClientBuilder;
-use crate::transport::Proxy;
+use crate::error::BoxError;
 use crate::transport::dns::Resolve;
+use crate::transport::{DialLayers, DialRequest, DialService, DialSuccess, Proxy};
 
 impl ClientBuilder {
     /// Adds a proxy. The first that matches is used, and the environment's no longer are. A
@@ -42,6 +45,27 @@ impl ClientBuilder {
     /// Replaces the system's resolver.
     pub fn dns_resolver(mut self, resolver: impl Resolve + 'static) -> Self {
         self.options.resolver = Some(Arc::new(resolver));
+        self
+    }
+
+    /// Makes every connection to this Unix socket, with no lookup and no proxy. An `https://` URL
+    /// still has TLS, and each origin its own pool. An origin with `public_only` is refused.
+    #[cfg(unix)]
+    pub fn unix_socket(mut self, path: impl crate::UnixSocketProvider) -> Self {
+        self.options.unix_socket = Some(path.as_ref().to_owned());
+        self
+    }
+
+    /// Puts a tower layer around each dial, outside those added before and within `connect_timeout`.
+    /// All origins share it, so a limit that it sets lets one origin hold up the dials of others.
+    pub fn connector_layer<L>(mut self, layer: L) -> Self
+    where
+        L: Layer<DialService>,
+        L::Service: Service<DialRequest, Response = DialSuccess, Error = BoxError>,
+        L::Service: Clone + Send + Sync + 'static,
+        <L::Service as Service<DialRequest>>::Future: Send + 'static,
+    {
+        self.options.layers = Some(DialLayers::new(layer, self.options.layers.take()));
         self
     }
 

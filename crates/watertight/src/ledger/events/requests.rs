@@ -85,6 +85,12 @@ impl Ledger {
         let account = &mut self.accounts[origin];
         let settings = account.settings.of_route(route);
         let granted = account.retries.back_off(settings, self.now);
+        self.count_retry(origin, route, granted);
+        granted
+    }
+
+    pub(crate) fn count_retry(&mut self, origin: OriginId, route: Option<&str>, granted: bool) {
+        let account = &mut self.accounts[origin];
         let route = account.levels.as_ref().map_or(0, |it| it.route_id(route));
         account.count(
             Lane {
@@ -97,7 +103,6 @@ impl Ledger {
             },
         );
         self.rank(origin);
-        granted
     }
 
     pub(crate) fn backed_off(&mut self, origin: OriginId) {

@@ -158,7 +158,7 @@ impl Transfer {
 
         self.connect_time = context.connect_time.take();
         self.reused = self.connect_time.is_none();
-        self.remote_addr = Some(context.remote_addr);
+        self.remote_addr = context.remote_addr;
         self.tls_info.clone_from(&context.tls_info);
         self.has_body = !http_body::Body::is_end_stream(&body);
         Ok((head, body))

@@ -77,17 +77,43 @@ impl<'a> Dialler<'a> {
             peer: &destination.origin,
             protocol,
         });
-        let proxy = match &destination.settings.proxy {
-            ProxyChoice::OfClient => self.connector.proxies.select(&destination.origin)?,
+        let mut dialled = self.reach(tls).await?;
+        dialled.http2 |= protocol == Protocol::Http2;
+        Ok(dialled)
+    }
+
+    /// Connects to the origin by whichever way the client and the origin's settings name.
+    async fn reach(&mut self, tls: Option<Handshake<'_>>) -> Result<Dialled> {
+        #[cfg(unix)]
+        if let Some(path) = &self.connector.unix_socket {
+            return self.over_unix(path, tls).await;
+        }
+        let proxy = match &self.destination.settings.proxy {
+            ProxyChoice::OfClient => self.connector.proxies.select(&self.destination.origin)?,
             ProxyChoice::Direct => None,
             ProxyChoice::Through { url, .. } => Some(url.0.parse()?),
         };
-        let mut dialled = match proxy {
-            None => self.connect(FirstHop::Origin, tls).await?,
-            Some(proxy) => self.through(proxy, tls).await?,
-        };
-        dialled.http2 |= protocol == Protocol::Http2;
-        Ok(dialled)
+        match proxy {
+            None => self.connect(FirstHop::Origin, tls).await,
+            Some(proxy) => self.through(proxy, tls).await,
+        }
+    }
+
+    #[cfg(unix)]
+    async fn over_unix(
+        &self,
+        path: &std::path::Path,
+        tls: Option<Handshake<'_>>,
+    ) -> Result<Dialled> {
+        if self.destination.settings.public_only {
+            let message = "`public_only` forbids a Unix socket, since nothing shows where it leads";
+            return Err(crate::Error::new(ErrorKind::AddressDenied, message));
+        }
+        self.prepare(tls).await?;
+        let connected = super::unix::connect(path);
+        let stream = self.deadline.run("the Unix socket's listener", connected);
+        let socket = Socket::new(stream.await?, self.permit.clone());
+        self.secure(self.bare(socket, None), tls).await
     }
 
     /// Connects to the proxy and, unless it can forward the requests itself, on to the origin.
@@ -96,7 +122,9 @@ impl<'a> Dialler<'a> {
         // Given a name, the proxy would look it up again, and might get an address that was never
         // checked or pinned. So under `public_only` or `resolve` it is given an address.
         let settings = &destination.settings;
-        let permitted = match settings.public_only || !settings.resolve.is_empty() {
+        let needs_address = proxy.socks.as_ref().is_some_and(|it| !it.takes_names());
+        let permitted = match needs_address || settings.public_only || !settings.resolve.is_empty()
+        {
             true => Some(self.origin_addresses().await?.addresses),
             false => None,
         };
@@ -111,17 +139,26 @@ impl<'a> Dialler<'a> {
         let connected = self
             .connect(FirstHop::Proxy(&proxy.origin), proxy_tls)
             .await;
-        *destination.last_proxy_address.lock() = connected.as_ref().ok().map(|it| it.remote_addr);
+        *destination.last_proxy_address.lock() =
+            connected.as_ref().ok().and_then(|it| it.remote_addr);
         let mut dialled = connected.map_err(|error| proxy.unreachable(error))?;
         dialled.tls_info = None;
 
-        match target {
-            Some(target) => {
+        match (&proxy.socks, target) {
+            (Some(socks), _) => {
+                let address = proxy::preferred(permitted.as_deref());
+                let opened =
+                    proxy.open_socks(socks, &mut dialled.socket, &destination.origin, address);
+                self.deadline
+                    .run("the SOCKS proxy's answer", opened)
+                    .await?;
+            }
+            (None, Some(target)) => {
                 let user_agent = self.connector.user_agent.as_ref();
                 let tunnel = proxy.tunnel(dialled.socket, &target, user_agent);
                 dialled.socket = self.deadline.run("the proxy's CONNECT", tunnel).await?;
             }
-            None => dialled.forward_proxy = Some(proxy.headers),
+            (None, None) => dialled.forward_proxy = Some(proxy.headers),
         }
         self.secure(dialled, tls).await
     }
@@ -154,14 +191,7 @@ impl<'a> Dialler<'a> {
                     break;
                 }
             };
-            let dialled = Dialled {
-                socket: Socket::new(stream, permit.clone()),
-                http2: false,
-                remote_addr,
-                forward_proxy: None,
-                options: self.connector.http,
-                tls_info: None,
-            };
+            let dialled = self.bare(Socket::new(stream, permit.clone()), Some(remote_addr));
             let error = match self.secure(dialled, tls).await {
                 Err(error) if error.kind() != ErrorKind::NoCapacity => error,
                 outcome => return outcome,
@@ -203,6 +233,18 @@ impl<'a> Dialler<'a> {
             race.enter(resolved.addresses);
         }
         race.next_connection().await
+    }
+
+    /// A connection on which nothing has been said yet.
+    fn bare(&self, socket: Socket, remote_addr: Option<SocketAddr>) -> Dialled {
+        Dialled {
+            socket,
+            http2: false,
+            remote_addr,
+            forward_proxy: None,
+            options: self.connector.http,
+            tls_info: None,
+        }
     }
 
     /// Fails on what would fail `tls` at any address, so that no address is blamed for it.

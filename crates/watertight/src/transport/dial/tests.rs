@@ -91,7 +91,7 @@ async fn the_permit_orders_the_reachable_addresses_and_lasts_as_long_as_the_sock
 
     let dialled = dials("http://a.test", options, OriginConfig::new())(&permit).await;
 
-    assert_eq!(dialled.as_ref().unwrap().remote_addr, second.addr());
+    assert_eq!(dialled.as_ref().unwrap().remote_addr, Some(second.addr()));
     assert_eq!(*permit.ordered.lock(), [reachable]);
     assert_eq!(*permit.failed.lock(), [closed.addr()]);
     assert_eq!(Arc::strong_count(&permit), 2);
@@ -112,7 +112,7 @@ async fn the_loser_of_a_race_is_closed_before_the_extra_permit_is_dropped() {
     let seen_connecting = until_eq("a SYN", 1, || silent.connecting());
     let (dialled, ()) = tokio::join!(biased; dial(&permit), seen_connecting);
 
-    assert_eq!(dialled.unwrap().remote_addr, server.addr());
+    assert_eq!(dialled.unwrap().remote_addr, Some(server.addr()));
     assert_eq!(*permit.left_open.lock(), [0]);
     assert_eq!(*permit.failed.lock(), [silent.addr()]);
 }
@@ -144,7 +144,7 @@ async fn the_permit_hears_nothing_of_a_proxys_addresses() {
 
     let dialled = dials("http://a.test", options, OriginConfig::new())(&permit).await;
 
-    assert_eq!(dialled.unwrap().remote_addr, proxy.addr());
+    assert_eq!(dialled.unwrap().remote_addr, Some(proxy.addr()));
     assert!(permit.ordered.lock().is_empty() && permit.failed.lock().is_empty());
 }
 
@@ -161,7 +161,7 @@ async fn a_dial_leaves_a_silent_cached_address_for_the_one_that_its_name_has_mov
     *resolver.0.lock() = vec![new.addr()];
     let permit = Arc::new(Recorder::default());
 
-    assert_eq!(dial(&permit).await.unwrap().remote_addr, new.addr());
+    assert_eq!(dial(&permit).await.unwrap().remote_addr, Some(new.addr()));
 
     assert_eq!(permit.ordered.lock().len(), 1);
 }

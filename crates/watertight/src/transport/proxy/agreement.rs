@@ -9,6 +9,7 @@ impl Proxy {
         let Self {
             rule,
             headers,
+            socks_credentials,
             exceptions,
         } = self;
         let Some((ours, theirs)) = rule.server().zip(other.rule.server()) else {
@@ -17,6 +18,7 @@ impl Proxy {
         discriminant(rule) == discriminant(&other.rule)
             && ours == theirs
             && *headers == other.headers
+            && *socks_credentials == other.socks_credentials
             && exceptions.as_ref().map(NoProxy::list)
                 == other.exceptions.as_ref().map(NoProxy::list)
     }

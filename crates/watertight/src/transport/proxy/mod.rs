@@ -4,6 +4,7 @@ mod agreement;
 mod environment;
 mod no_proxy;
 mod server;
+mod socks;
 
 use std::fmt;
 use std::sync::Arc;
@@ -15,14 +16,15 @@ use url::Url;
 
 use self::environment::Environment;
 pub use self::no_proxy::NoProxy;
-pub(super) use self::server::{ProxyServer, tunnel_target};
+pub(super) use self::server::{ProxyServer, preferred, tunnel_target};
 use crate::error::Result;
 use crate::origin::Origin;
 
-/// An HTTP or HTTPS proxy, and the origins to reach through it.
+/// An HTTP, HTTPS or SOCKS proxy, and the origins to reach through it.
 ///
 /// Pools, limits and stats are still those of each origin, not the proxy's. A proxy's URL may hold
-/// credentials, and is taken as `http://` if it has no scheme. SOCKS is not supported.
+/// credentials, and is taken as `http://` if it has no scheme. With the feature `socks`, the scheme
+/// may be `socks5` or `socks4`, or `socks5h` or `socks4a` for a proxy that looks names up itself.
 ///
 /// ```
 /// use watertight::{NoProxy, Proxy};
@@ -36,6 +38,8 @@ use crate::origin::Origin;
 pub struct Proxy {
     rule: ProxyRule,
     headers: HeaderMap,
+    /// The user and password for a SOCKS proxy, in place of any in its URL.
+    socks_credentials: Option<(String, String)>,
     exceptions: Option<NoProxy>,
 }
 
@@ -76,14 +80,15 @@ impl Proxy {
         })))
     }
 
-    /// Sends Basic credentials to the proxy, in place of any in its URL.
-    pub fn basic_auth(self, username: &str, password: &str) -> Self {
+    /// Signs in to the proxy with these credentials, in place of any in its URL.
+    pub fn basic_auth(mut self, username: &str, password: &str) -> Self {
+        self.socks_credentials = Some((username.to_owned(), password.to_owned()));
         let encoded = BASE64_STANDARD.encode(format!("{username}:{password}"));
         let value = HeaderValue::try_from(format!("Basic {encoded}"));
         self.custom_http_auth(value.expect("base64 is visible ASCII"))
     }
 
-    /// Sends `value` to the proxy as `Proxy-Authorization`.
+    /// Sends `value` to the proxy as `Proxy-Authorization`. SOCKS has no headers.
     pub fn custom_http_auth(mut self, mut value: HeaderValue) -> Self {
         value.set_sensitive(true);
         self.headers.insert(PROXY_AUTHORIZATION, value);
@@ -106,6 +111,7 @@ impl Proxy {
         Self {
             rule,
             headers: HeaderMap::new(),
+            socks_credentials: None,
             exceptions: None,
         }
     }
@@ -124,6 +130,9 @@ impl Proxy {
         };
         Some(server.map(|mut server| {
             server.headers.extend(self.headers.clone());
+            if let (Some(socks), Some(given)) = (&mut server.socks, &self.socks_credentials) {
+                socks.credentials = Some(given.clone());
+            }
             server
         }))
     }
@@ -133,9 +142,9 @@ impl Proxy {
 impl fmt::Debug for Proxy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.rule {
-            ProxyRule::Http(server) => write!(f, "Proxy::http({:?})", server.origin),
-            ProxyRule::Https(server) => write!(f, "Proxy::https({:?})", server.origin),
-            ProxyRule::All(server) => write!(f, "Proxy::all({:?})", server.origin),
+            ProxyRule::Http(server) => write!(f, "Proxy::http(\"{server}\")"),
+            ProxyRule::Https(server) => write!(f, "Proxy::https(\"{server}\")"),
+            ProxyRule::All(server) => write!(f, "Proxy::all(\"{server}\")"),
             ProxyRule::Custom(_) => f.write_str("Proxy::custom(..)"),
         }
     }

@@ -1,5 +1,6 @@
 //! Talking to one proxy.
 
+use std::fmt;
 use std::net::SocketAddr;
 use std::str::FromStr;
 
@@ -12,16 +13,19 @@ use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioIo;
 use url::Url;
 
+use super::socks::Socks;
 use crate::config::Protocol;
 use crate::error::{BoxError, Error, ErrorKind, Result};
 use crate::origin::Origin;
 use crate::transport::{Destination, DialMode, Socket};
 
-/// A proxy. Its credentials are in `headers` alone, so `origin` is safe to show.
+/// A proxy. Its `Display` shows no credentials.
 #[derive(Clone, PartialEq)]
 pub(in crate::transport) struct ProxyServer {
+    /// Where the proxy listens. For SOCKS, the scheme is `http` and means nothing.
     pub(in crate::transport) origin: Origin,
     pub(in crate::transport) headers: HeaderMap,
+    pub(in crate::transport) socks: Option<Socks>,
 }
 
 /// What to name in a CONNECT, or `None` if the proxy can forward the requests itself. `permitted`
@@ -31,12 +35,7 @@ pub(in crate::transport) fn tunnel_target(
     mode: DialMode,
     permitted: Option<&[SocketAddr]>,
 ) -> Option<String> {
-    // IPv4 if there is a choice, since nothing says whether the proxy has IPv6.
-    if let Some(address) = permitted
-        .into_iter()
-        .flatten()
-        .min_by_key(|it| it.is_ipv6())
-    {
+    if let Some(address) = preferred(permitted) {
         return Some(address.to_string());
     }
     let forwardable = match mode {
@@ -48,7 +47,26 @@ pub(in crate::transport) fn tunnel_target(
     (origin.is_https() || !forwardable).then(|| format!("{}:{}", origin.host(), origin.port()))
 }
 
+/// The one address to give a proxy: IPv4 if there is a choice, since it may have no IPv6.
+pub(in crate::transport) fn preferred(permitted: Option<&[SocketAddr]>) -> Option<SocketAddr> {
+    permitted?.iter().copied().min_by_key(SocketAddr::is_ipv6)
+}
+
 impl ProxyServer {
+    /// Turns a connection to a SOCKS proxy into one to `origin`, at `address` if that is given.
+    pub(in crate::transport) async fn open_socks(
+        &self,
+        socks: &Socks,
+        socket: &mut Socket,
+        origin: &Origin,
+        address: Option<SocketAddr>,
+    ) -> Result<()> {
+        socks.open(socket, origin, address).await.map_err(|cause| {
+            let message = format!("SOCKS through the proxy {self} failed: {cause}");
+            Error::new(ErrorKind::Connect, message).caused_by(cause)
+        })
+    }
+
     /// Turns a connection to the proxy into one to `target`.
     pub(in crate::transport) async fn tunnel(
         &self,
@@ -86,7 +104,7 @@ impl ProxyServer {
 
     /// Says that `error` was met on the way to the proxy, and not at the origin.
     pub(in crate::transport) fn unreachable(&self, error: Error) -> Error {
-        let message = format!("cannot reach the proxy {}: {error}", self.origin);
+        let message = format!("cannot reach the proxy {self}: {error}");
         Error::new(error.kind(), message).caused_by(error)
     }
 
@@ -109,6 +127,16 @@ impl ProxyServer {
     }
 }
 
+impl fmt::Display for ProxyServer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let origin = &self.origin;
+        match &self.socks {
+            Some(socks) => write!(f, "{}://{}:{}", socks.scheme, origin.host(), origin.port()),
+            None => origin.fmt(f),
+        }
+    }
+}
+
 /// Parses a proxy's URL. No error repeats the URL, which may hold a password.
 impl FromStr for ProxyServer {
     type Err = Error;
@@ -121,6 +149,14 @@ impl FromStr for ProxyServer {
                 format!("the proxy's URL is not valid: {cause}"),
             )
         })?;
+        if let Some(parsed) = Socks::parse(&url) {
+            let (socks, origin) = parsed?;
+            return Ok(Self {
+                origin,
+                headers: HeaderMap::new(),
+                socks: Some(socks),
+            });
+        }
         let matcher = Matcher::builder().all(url.as_str()).build();
         let intercept = matcher.intercept(&Uri::from_static("http://any"));
         intercept
@@ -139,6 +175,7 @@ impl TryFrom<Intercept> for ProxyServer {
         Ok(Self {
             origin: origin.ok_or_else(|| unsupported(ErrorKind::Connect))?,
             headers: HeaderMap::from_iter(credentials.map(|value| (PROXY_AUTHORIZATION, value))),
+            socks: None,
         })
     }
 }
@@ -146,6 +183,6 @@ impl TryFrom<Intercept> for ProxyServer {
 fn unsupported(kind: ErrorKind) -> Error {
     Error::new(
         kind,
-        "a proxy must be http://host:port or https://host:port; SOCKS is not supported",
+        "a proxy must be http://host:port, or the same with https, socks5, socks5h, socks4 or socks4a",
     )
 }

@@ -56,7 +56,7 @@ fn first_proxy_that_matches_is_used() {
 #[test]
 fn unusable_proxy_is_an_error_that_hides_its_password() {
     for (url, cause) in [
-        ("socks5://user:hunter2@proxy.test:1080", "SOCKS"),
+        ("socks6://user:hunter2@proxy.test:1080", "socks5"),
         ("ftp://user:hunter2@proxy.test", "http://host:port"),
         ("http://user:hunter2@proxy.test:99999", "port"),
         ("", "empty host"),
@@ -74,6 +74,14 @@ fn unusable_proxy_is_an_error_that_hides_its_password() {
 fn debug_shows_no_credentials() {
     let proxy = Proxy::all("http://user:hunter2@proxy.test").unwrap();
     assert_eq!(format!("{proxy:?}"), r#"Proxy::all("http://proxy.test")"#);
+    #[cfg(feature = "socks")]
+    {
+        let proxy = Proxy::all("SOCKS5H://user:hunter2@Proxy.test/").unwrap();
+        assert_eq!(
+            format!("{proxy:?}"),
+            r#"Proxy::all("socks5h://proxy.test:1080")"#
+        );
+    }
 }
 
 #[test]
