@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# One program, built against reqwest and against Watertight, prints the same when it calls httpbin.
+# One program, built against reqwest and against Watertight, prints the same when it calls httpbin
+# and its own mock origins and proxies.
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/lib.sh"
 
@@ -23,4 +24,4 @@ for library in reqwest watertight; do
 done
 
 diff -u "$tmp/reqwest" "$tmp/watertight" || fail "the two libraries behave differently"
-expect "behaviours that are the same" "$(wc -l <"$tmp/watertight")" -ge 40
+expect "behaviours that are the same" "$(wc -l <"$tmp/watertight")" -ge 150

@@ -1,6 +1,6 @@
 //! The settings of a client.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -39,10 +39,9 @@ pub(crate) async fn run(httpbin: &Httpbin) -> Outcome {
     let response = client.get(httpbin.url("/gzip")).send().await?;
     show("gzip off", response.headers().get("content-encoding"));
 
-    let address: SocketAddr = httpbin.base.trim_start_matches("http://").parse()?;
     let client = Client::builder()
         .no_proxy()
-        .resolve("api.test", address)
+        .resolve("api.test", httpbin.address()?)
         .build()?;
     show(
         "resolve",
