@@ -42,7 +42,7 @@ fn socket_is_shared_by_clients_that_agree_and_by_no_others() {
         let identity = [identity.cert_pem.as_str(), &identity.key_pem].concat();
         let other_root = Certificate::from_pem(Authority::new().pem().as_bytes()).unwrap();
         let unused_proxy = || Proxy::http("http://127.0.0.1:1").unwrap();
-        let ways: [&dyn Fn(ClientBuilder) -> ClientBuilder; 14] = [
+        let ways: [&dyn Fn(ClientBuilder) -> ClientBuilder; 17] = [
             &|it| it,
             &|it| it.add_root_certificate(other_root.clone()),
             &|it| it.identity(Identity::from_pem(identity.as_bytes()).unwrap()),
@@ -56,6 +56,9 @@ fn socket_is_shared_by_clients_that_agree_and_by_no_others() {
             &|it| it.resolve("a.test", server.addr()),
             &|it| it.local_address(server.addr().ip()),
             &|it| it.http1_only(),
+            &|it| it.http1_max_headers(50),
+            &|it| it.tls_sni(false),
+            &|it| it.tls_info(true),
             &|it| it.connect_timeout(Duration::from_secs(60)),
         ];
         for way in ways.iter().chain(&ways) {
@@ -251,5 +254,29 @@ fn new_tls_files_reach_every_client() {
             get(client, &server.url("/")).await.unwrap();
         }
         assert_eq!(server.hits(), 2);
+    });
+}
+
+#[cfg(unix)]
+#[test]
+fn client_with_a_unix_socket_or_a_layer_never_rides_on_anothers_connection() {
+    alone(async {
+        watertight::install(Config::new()).unwrap();
+        let server = Server::always(Reply::ok(""));
+        let folder = tempfile::tempdir().unwrap();
+        let builder = || Client::builder().no_proxy();
+        let plain = builder().build().unwrap();
+        get(&plain, &server.url("/")).await.unwrap();
+
+        let unix = builder().unix_socket(folder.path().join("absent.sock"));
+        let error = get(&unix.build().unwrap(), &server.url("/"))
+            .await
+            .unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Connect);
+        let layered = builder().connector_layer(tower::layer::util::Identity::new());
+        get(&layered.build().unwrap(), &server.url("/"))
+            .await
+            .unwrap();
+        assert_eq!(connections_used(&server), [0, 1]);
     });
 }
