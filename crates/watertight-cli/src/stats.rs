@@ -30,13 +30,7 @@ pub(crate) struct StatsArgs {
 
 #[tokio::main(flavor = "current_thread")]
 pub(crate) async fn run(args: &StatsArgs) -> Result<ExitCode> {
-    // Under `watertight run` the proxy variables point at the very sidecar that we ask about.
-    // And `$WATERTIGHT_CONFIG` is for the user's program, so this client has limits of its own.
-    let client = Client::builder()
-        .config(Config::new())
-        .no_proxy()
-        .timeout(Duration::from_secs(5))
-        .build()?;
+    let client = admin_client(Duration::from_secs(5))?;
     let redraw = args.watch && !args.json && io::stdout().is_terminal();
     let mut stats = Ok(fetch(&client, &args.admin).await?);
     loop {
@@ -69,6 +63,13 @@ pub(crate) fn admin_origin(text: &str) -> watertight::Result<Origin> {
     } else {
         format!("http://{text}").parse()
     }
+}
+
+/// A client for the admin address. It ignores the variables that are meant for the user's program:
+/// `$WATERTIGHT_CONFIG`, and the proxy's, which under `watertight run` point at this very sidecar.
+pub(crate) fn admin_client(timeout: Duration) -> watertight::Result<Client> {
+    let builder = Client::builder().config(Config::new());
+    builder.no_proxy().timeout(timeout).build()
 }
 
 pub(crate) async fn fetch(client: &Client, admin: &Origin) -> Result<StatsReport> {

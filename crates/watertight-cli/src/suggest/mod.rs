@@ -15,7 +15,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use watertight::{Client, Config, Origin};
+use watertight::{Config, Origin};
 
 use crate::stats;
 
@@ -28,11 +28,7 @@ pub(crate) struct SuggestArgs {
 
 #[tokio::main(flavor = "current_thread")]
 pub(crate) async fn run(args: &SuggestArgs) -> Result<ExitCode> {
-    // Under `watertight run` the proxy variables point at the very sidecar that we ask about.
-    let client = Client::builder()
-        .no_proxy()
-        .timeout(Duration::from_secs(30))
-        .build()?;
+    let client = stats::admin_client(Duration::from_secs(30))?;
     let stats = stats::fetch(&client, &args.admin).await?;
     let origins = stats.pools.origins.iter();
     let held_up = origins.filter(|(_, origin)| demand::was_held_up(origin));

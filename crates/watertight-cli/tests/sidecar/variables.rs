@@ -199,3 +199,27 @@ fn the_library_needs_none_of_the_sidecars_variables_and_can_add_to_a_section_nam
     let described = config.describe().unwrap();
     assert!(described.contains("[origins.\"http://a\"]\nconnections = 3"));
 }
+
+#[tokio::test]
+async fn the_librarys_variable_captures_none_of_the_binarys_clients() {
+    let origin = Server::always(Reply::ok("in"));
+    let config = section("api", &origin, "");
+    let bad = file("not a configuration");
+    let variables = [("WATERTIGHT_CONFIG", bad.path())];
+    check(&config, &variables).unwrap();
+
+    let sidecar = Sidecar::start_with(&config, |command| {
+        command.envs(variables).args(["--listen", ANY_PORT])
+    })
+    .await;
+    sidecar.get("/api/").await.assert_ok("in");
+    let admin = sidecar.admin.to_string();
+    for name in ["stats", "suggest"] {
+        let mut command = watertight();
+        let output = command
+            .envs(variables)
+            .args([name, "--admin", &admin])
+            .output();
+        assert!(output.as_ref().unwrap().status.success(), "{output:?}");
+    }
+}
