@@ -1,0 +1,46 @@
+#!/usr/bin/env bash
+# Crates that were written for reqwest build on the shim unmodified, and three of them keep one limit
+# together. The shim is patched in by path, and then from git, which sees only what is committed.
+
+# shellcheck source=scripts/lib.sh
+. "$(dirname "$0")/lib.sh"
+
+need jq
+# The workspace's own folder, so that what it has built is used again.
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$root/target}
+shim=crates/reqwest-shim/Cargo.toml
+
+# features CARGO-METADATA-ARGS...: the public features of the package called reqwest
+features() {
+  cargo metadata --format-version 1 "$@" |
+    jq -r '.packages[] | select(.name == "reqwest") | .features | keys[] | select(startswith("__") | not)' | sort
+}
+features --locked >"$tmp/reqwest"
+features --no-deps --manifest-path "$shim" >"$tmp/shim"
+expect "features of reqwest" "$(wc -l <"$tmp/reqwest")" -gt 20
+missing=$(comm -23 "$tmp/reqwest" "$tmp/shim")
+[ -z "$missing" ] || fail "the shim lacks these features: $missing"
+
+# Requires that the one reqwest of the present workspace is the shim.
+expect_shim() {
+  expect "packages called reqwest, $1" "$(grep -cx 'name = "reqwest"' Cargo.lock)" -eq 1
+  expect "what it depends on" "$(cargo tree --quiet -p reqwest --depth 1 --prefix none | awk 'NR > 1 { print $1 }')" = watertight
+}
+
+cd compat/sdks
+cargo fmt --check -p sdk-builds -p sdk-calls
+cargo metadata --quiet --locked --format-version 1 >/dev/null ||
+  fail "compat/sdks/Cargo.lock is out of date; run 'cargo update --workspace' in that folder"
+expect_shim "patched by path"
+cargo test --quiet --locked -p sdk-calls
+say "ok: async-openai, object_store and reqwest-retry call their mocks"
+
+git clone --quiet --bare "$root" "$tmp/repository.git"
+mkdir "$tmp/sdks"
+cp -r Cargo.lock builds "$tmp/sdks"
+sed -e 's/^members = .*/members = ["builds"]/' \
+  -e "s|^reqwest = .*|reqwest = { git = \"file://$tmp/repository.git\" }|" Cargo.toml >"$tmp/sdks/Cargo.toml"
+cd "$tmp/sdks"
+cargo check --quiet
+expect_shim "patched from git"
+say "ok: oauth2 and opentelemetry-otlp build"
