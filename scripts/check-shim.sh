@@ -10,16 +10,17 @@ need jq
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$root/target}
 shim=crates/reqwest-shim/Cargo.toml
 
-# features CARGO-METADATA-ARGS...: the public features of the package called reqwest
+# features PACKAGE CARGO-METADATA-ARGS...: a JSON object of the package's public features
 features() {
-  cargo metadata --format-version 1 "$@" |
-    jq -r '.packages[] | select(.name == "reqwest") | .features | keys[] | select(startswith("__") | not)' | sort
+  cargo metadata --format-version 1 "${@:2}" |
+    jq --arg name "$1" '.packages[] | select(.name == $name) | .features | with_entries(select(.key | startswith("__") | not))'
 }
-features --locked >"$tmp/reqwest"
-features --no-deps --manifest-path "$shim" >"$tmp/shim"
-expect "features of reqwest" "$(wc -l <"$tmp/reqwest")" -gt 20
-missing=$(comm -23 "$tmp/reqwest" "$tmp/shim")
-[ -z "$missing" ] || fail "the shim lacks these features: $missing"
+real=$(features reqwest --locked)
+expect "features of reqwest" "$(jq length <<<"$real")" -gt 20
+wrong=$(features reqwest --no-deps --manifest-path "$shim" |
+  jq -r --argjson real "$real" --argjson ours "$(features watertight --no-deps)" '. as $shim | $real | keys[] |
+    select($shim[.] == null or ($ours[.] != null and . != "default" and $shim[.] != ["watertight/" + .]))')
+[ -z "$wrong" ] || fail "the shim lacks these features, or does not pass them on: $wrong"
 
 # Requires that the one reqwest of the present workspace is the shim.
 expect_shim() {
