@@ -20,7 +20,7 @@ const MOST_STEPS = 120;
 /** The seconds that are asked for again, in case the sidecar recorded them late. */
 const OVERLAP = 5;
 
-/** The sidecar records each second once it is over, so the charts end this many seconds ago. */
+/** The sidecar records each second once it is over, so its record ends this many seconds before it was last heard. */
 const LAG = 1.25;
 
 export class History {
@@ -101,13 +101,16 @@ export class History {
    * @returns {Step}
    */
   #sum(points, span) {
-    const watched = this.#runs.reduce((sum, run) => sum + overlap(run, span), 0);
+    const recorded = this.#runs.map((run) => ({ from: Math.max(run.from, span.from), to: Math.min(run.to - LAG, span.to) }));
+    /** @param {Span} time */
+    const recordedOf = (time) => recorded.reduce((sum, part) => sum + overlap(part, time), 0);
+    const watched = recordedOf(span);
     if (watched === 0) return { ...span, state: null, succeeded: NaN, errors: NaN, running: NaN, queued: NaN, took: NaN };
 
     const step = { ...span, state: "idle", succeeded: 0, errors: 0, running: 0, queued: 0 };
     let [timed, time] = [0, 0];
     for (const point of points) {
-      const share = overlap({ from: point.at - point.seconds, to: point.at }, span) / point.seconds;
+      const share = recordedOf({ from: point.at - point.seconds, to: point.at }) / point.seconds;
       if (!(share > 0)) continue;
       step.succeeded += (share * point.succeeded) / watched;
       step.errors += (share * (point.failed + point.slow_down + point.refused)) / watched;
