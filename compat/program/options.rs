@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::future::{pending, select};
 use reqwest::tls::{TlsInfo, Version};
 use reqwest::{Certificate, Client, StatusCode, retry};
 use testkit::{Authority, Reply, Server};
@@ -56,6 +57,11 @@ pub(crate) async fn run() -> Outcome {
         "reason phrase",
         error.to_string().contains("404 No Such Widget"),
     );
+
+    // `select` takes only futures that are `Unpin`.
+    let call = builder().build()?.get(server.url("/")).send();
+    let (response, _) = select(call, pending()).await.factor_first();
+    show("send() needs no pinning", response?.status());
 
     let authority = Authority::new();
     let secure = Server::builder().tls(&authority).always(Reply::ok(""));

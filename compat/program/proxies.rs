@@ -41,7 +41,8 @@ async fn forwarding(httpbin: &Httpbin, relay: &Relay) -> Outcome {
     let url = relay.url("http://");
     let extra = HeaderMap::from_iter([("x-via".parse()?, "gate".parse()?)]);
     let chosen = url.clone();
-    let custom = Proxy::custom(move |url| (url.path() != "/other").then(|| chosen.clone()));
+    let custom =
+        Proxy::custom(move |url| (url.host_str() == Some("far.test")).then(|| chosen.clone()));
     for (name, proxy) in [
         ("proxy without a scheme", Proxy::all(relay.url(""))?),
         (
@@ -54,6 +55,10 @@ async fn forwarding(httpbin: &Httpbin, relay: &Relay) -> Outcome {
         ),
         ("proxy with headers", Proxy::all(&url)?.headers(extra)),
         ("custom proxy", custom),
+        (
+            "empty no_proxy",
+            Proxy::all(&url)?.no_proxy(Some(NoProxy::default())),
+        ),
     ] {
         let request = builder()
             .proxy(proxy)

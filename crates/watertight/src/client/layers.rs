@@ -34,7 +34,7 @@ pub(super) struct CallSettings {
 pub(super) fn send(
     client: Client,
     request: Result<Request>,
-) -> impl Future<Output = Result<Response>> + Send {
+) -> impl Future<Output = Result<Response>> + Send + Unpin {
     pipeline::run(
         client,
         |client| client.0.settings.prepare(request?),

@@ -143,7 +143,7 @@ impl Client {
     pub fn execute(
         &self,
         request: Request,
-    ) -> impl Future<Output = Result<Response>> + Send + use<> {
+    ) -> impl Future<Output = Result<Response>> + Send + Unpin + use<> {
         layers::send(self.clone(), Ok(request))
     }
 

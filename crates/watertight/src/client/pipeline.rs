@@ -4,6 +4,13 @@
 //! Most calls end with their first attempt, and ten thousand of them may be waiting for a slot.
 //! So that attempt runs inline, and what may follow it is boxed and paid for only when it happens.
 
+use std::future::poll_fn;
+use std::mem;
+use std::pin::Pin;
+use std::task::{Poll, ready};
+
+use futures_util::FutureExt;
+use tracing::instrument::Instrumented;
 use tracing::{Instrument, Span, field};
 
 use super::redirect::{self, RedirectChain};
@@ -12,34 +19,60 @@ use crate::error::Result;
 use crate::pool::{Call, LastAttempt};
 
 /// Makes a call with `prepare`, runs it, and turns its last attempt into a response with `finish`.
-#[allow(clippy::manual_async_fn)] // An `async fn` would hold each argument twice while it waits.
+///
+/// The future is `Unpin`, as reqwest's is. An `async` block would need a box for that.
 pub(super) fn run<T>(
     client: Client,
-    prepare: impl FnOnce(&Client) -> Result<Box<Call>> + Send,
-    finish: impl FnOnce(&Client, LastAttempt) -> Result<T> + Send,
-) -> impl Future<Output = Result<T>> + Send {
-    async move {
-        let rest = {
-            let mut attempt = {
-                let call = prepare(&client)?;
-                let span = span(&call);
-                span.in_scope(|| client.0.pool.send(call)).instrument(span)
-            };
-            let (first, span) = ((&mut attempt).await, attempt.span());
-            let has_policy = client.0.settings.retry.is_some();
-            if !has_policy && !retry::is_wanted(&first) && !redirect::is_offered(&first) {
-                client.0.settings.store_cookies(&first);
-                return finish(&client, conclude(first, span));
+    prepare: impl FnOnce(&Client) -> Result<Box<Call>> + Send + Unpin,
+    finish: impl Fn(&Client, LastAttempt) -> Result<T> + Send + Unpin,
+) -> impl Future<Output = Result<T>> + Send + Unpin {
+    let mut stage = CallStage::Unsent(prepare);
+    poll_fn(move |cx| {
+        loop {
+            match &mut stage {
+                CallStage::Unsent(_) | CallStage::Over => {
+                    let CallStage::Unsent(prepare) = mem::replace(&mut stage, CallStage::Over)
+                    else {
+                        return Poll::Pending;
+                    };
+                    let call = prepare(&client)?;
+                    let span = span(&call);
+                    let attempt = span.in_scope(|| client.0.pool.send(call));
+                    stage = CallStage::First(attempt.instrument(span));
+                }
+                CallStage::First(attempt) => {
+                    let (first, span) = (ready!(attempt.poll_unpin(cx)), attempt.span());
+                    let has_policy = client.0.settings.retry.is_some();
+                    if !has_policy && !retry::is_wanted(&first) && !redirect::is_offered(&first) {
+                        client.0.settings.store_cookies(&first);
+                        let last = conclude(first, span);
+                        stage = CallStage::Over;
+                        return Poll::Ready(finish(&client, last));
+                    }
+                    let rest = follow_up(client.clone(), first, span.clone());
+                    stage = CallStage::Rest(Box::pin(rest.instrument(span.clone())));
+                }
+                CallStage::Rest(rest) => {
+                    let last = ready!(rest.poll_unpin(cx));
+                    stage = CallStage::Over;
+                    return Poll::Ready(finish(&client, last));
+                }
             }
-            Box::pin(follow_up(&client, first, span.clone()).instrument(span.clone()))
-        };
-        let last = rest.await;
-        finish(&client, last)
-    }
+        }
+    })
+}
+
+enum CallStage<P, A, R> {
+    /// Nothing has polled the call yet. This holds the function that prepares it.
+    Unsent(P),
+    First(Instrumented<A>),
+    /// The retries and redirects.
+    Rest(Pin<Box<R>>),
+    Over,
 }
 
 /// Retries and follows redirects until the call is over.
-async fn follow_up(client: &Client, mut last: LastAttempt, span: Span) -> LastAttempt {
+async fn follow_up(client: Client, mut last: LastAttempt, span: Span) -> LastAttempt {
     let (pool, settings) = (&client.0.pool, &client.0.settings);
     let mut redirects = RedirectChain::default();
     loop {

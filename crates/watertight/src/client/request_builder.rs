@@ -174,7 +174,7 @@ impl RequestBuilder {
     /// Retries and redirects happen in between.
     ///
     /// Dropping the future cancels the call at any point and gives its slot back.
-    pub fn send(self) -> impl Future<Output = Result<Response>> + Send {
+    pub fn send(self) -> impl Future<Output = Result<Response>> + Send + Unpin {
         layers::send(self.client, self.request)
     }
 

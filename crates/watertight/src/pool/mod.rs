@@ -93,7 +93,10 @@ impl Pool {
     ///
     /// Within the attempt, the request is sent again if its connection turns out to be closed and
     /// sending again is safe.
-    pub(crate) fn send(&self, call: Box<Call>) -> impl Future<Output = LastAttempt> + Unpin {
+    pub(crate) fn send(
+        &self,
+        call: Box<Call>,
+    ) -> impl Future<Output = LastAttempt> + Unpin + use<> {
         waiter::send(self, call)
     }
 

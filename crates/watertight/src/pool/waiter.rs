@@ -19,7 +19,10 @@ use crate::ledger::{Arrival, Need, OriginId, Outcome, RequestId};
 use crate::origin::Origin;
 use crate::transport::{Destination, Socket};
 
-pub(super) fn send(pool: &Pool, call: Box<Call>) -> impl Future<Output = LastAttempt> + Unpin {
+pub(super) fn send(
+    pool: &Pool,
+    call: Box<Call>,
+) -> impl Future<Output = LastAttempt> + Unpin + use<> {
     let mut entered = enter(pool, call).map_err(Some);
     poll_fn(move |cx| match &mut entered {
         Ok(waiter) => waiter.poll_reply(cx),
@@ -42,7 +45,7 @@ pub(super) async fn open_tunnel(pool: &Pool, origin: &Origin) -> Result<Socket> 
 }
 
 /// Enters a call in the ledger, or hands it back with the reason why it cannot be.
-fn enter(pool: &Pool, mut call: Box<Call>) -> std::result::Result<Waiter<'_>, (Box<Call>, Error)> {
+fn enter(pool: &Pool, mut call: Box<Call>) -> std::result::Result<Waiter, (Box<Call>, Error)> {
     let now = Instant::now();
     let ((runtime, profile), pool) = match sender(pool) {
         Ok(sender) => (sender, &pool.0),
@@ -84,8 +87,8 @@ fn sender(pool: &Pool) -> Result<(Handle, Option<Arc<ClientProfile>>)> {
 }
 
 /// A request in the ledger. Dropping it before its wait has ended cancels the request.
-struct Waiter<'a> {
-    pool: &'a Arc<PoolInner>,
+struct Waiter {
+    pool: Arc<PoolInner>,
     request: RequestId,
     exchange: Arc<Exchange>,
     destination: Arc<Destination>,
@@ -94,10 +97,10 @@ struct Waiter<'a> {
     done: bool,
 }
 
-impl<'a> Waiter<'a> {
+impl Waiter {
     /// Tells the ledger of a new request. The waiter must not be dropped under the pool's lock.
     fn arrive(
-        pool: &'a Arc<PoolInner>,
+        pool: &Arc<PoolInner>,
         state: &mut PoolState,
         origin: OriginId,
         exchange: Exchange,
@@ -109,7 +112,7 @@ impl<'a> Waiter<'a> {
         let request = state.ledger.arrive(origin, arrival);
         state.exchanges.insert(request, exchange.clone());
         Self {
-            pool,
+            pool: pool.clone(),
             request,
             exchange,
             destination,
@@ -126,7 +129,7 @@ impl<'a> Waiter<'a> {
             None => {
                 register(&mut state.caller, cx);
                 drop(state);
-                alarm::keep_running(self.pool);
+                alarm::keep_running(&self.pool);
                 let Some(due) = self.deadline else {
                     return Poll::Pending;
                 };
@@ -165,7 +168,7 @@ impl<'a> Waiter<'a> {
         register(&mut state.caller, cx);
         let result = state.result.take();
         drop(state);
-        alarm::keep_running(self.pool);
+        alarm::keep_running(&self.pool);
         self.done = result.is_some();
         match result {
             None => Poll::Pending,
@@ -197,7 +200,7 @@ impl<'a> Waiter<'a> {
     }
 }
 
-impl Drop for Waiter<'_> {
+impl Drop for Waiter {
     fn drop(&mut self) {
         if !self.done {
             self.leave(Outcome::Dropped);

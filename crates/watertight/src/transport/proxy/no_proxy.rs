@@ -35,10 +35,14 @@ impl NoProxy {
         // To the matcher, `*` covers names but not addresses.
         let everything = list.split(',').any(|entry| entry.trim() == "*");
         let list = if everything { "*,0.0.0.0/0,::/0" } else { list };
-        Some(Self {
+        Some(Self::new(list))
+    }
+
+    fn new(list: &str) -> Self {
+        Self {
             list: list.to_owned(),
             matcher: Arc::new(Matcher::builder().all("proxy").no(list).build()),
-        })
+        }
     }
 
     pub(super) fn list(&self) -> &str {
@@ -47,6 +51,13 @@ impl NoProxy {
 
     pub(super) fn covers(&self, origin: &Origin) -> bool {
         self.matcher.intercept(&super::matchable(origin)).is_none()
+    }
+}
+
+/// The empty list, which covers no host.
+impl Default for NoProxy {
+    fn default() -> Self {
+        Self::new("")
     }
 }
 
