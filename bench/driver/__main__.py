@@ -8,7 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from . import clients, cpu, limits, node, pools, python, sidecar, soak, walls
+from . import clients, cpu, footprint, limits, node, pools, python, sidecar, soak, walls
 from .fleet import benchmark as fleet
 from .lab import ROOT, Lab
 from .report import Page
@@ -19,7 +19,10 @@ SECTIONS = {
     "instructions": clients.instructions,
     "memory": clients.memory,
     "scale": clients.scale,
+    "features": clients.features,
     "sidecar": sidecar.measure,
+    "bursts": footprint.bursts,
+    "watching": footprint.watching,
     "python": python.measure,
     "node": node.measure,
     "isolation": pools.isolation,

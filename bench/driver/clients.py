@@ -3,9 +3,10 @@
 import re
 import subprocess
 
+from .fleet.stores import Server as Store
 from .lab import Lab
 from .report import Result, at_most, table
-from .rounds import Rounds
+from .rounds import Contenders, Rounds
 from .servers import Faulty, Nginx
 
 PEERS = {
@@ -79,4 +80,40 @@ def scale(lab: Lab) -> Result:
     return Result(
         table(["CPU per request", "few", "many", "many ÷ few", "rounds"], rows),
         [at_most("10,000 origins ÷ 10", origins, 1.3, "×"), at_most("100,000 waiters ÷ 1,000", waiters, 1.3, "×")],
+    )
+
+
+def features(lab: Lab) -> Result:
+    """What a request costs with every kind of limit on, none of which holds it back."""
+    url = Nginx(lab).url()
+    limits = """
+        routes.small = { paths = "/100", in_flight = 64 }
+        routes.large = { paths = "/1000000", in_flight = 4 }
+        tenants.in_flight = 64
+        quota = "10000000/10s"
+        follow_limits = true
+        """
+    fleet = f'fleet = {{ rate = "1000000/s", in_flight = 1000 }}\n[fleet]\nurl = "{Store(lab).url}"'
+    setups = {
+        "plain": (0, ""),
+        "with routes, 10 tenants, a quota and `follow_limits`": (10, f"[defaults]{limits}"),
+        "and a fleet": (10, f"[defaults]{limits}{fleet}"),
+    }
+
+    def start() -> Contenders:
+        base = ["tenants", url, "--requests", lab.count(16_384), "--callers", 32]
+        loads = {name: lab.load(*base, "--tenants", count, "--toml", toml) for name, (count, toml) in setups.items()}
+        for load in loads.values():
+            load.read()
+        return {name: load.round for name, load in loads.items()}
+
+    rounds = Rounds.afresh(lab, 40, start, fewest=8)
+    ratios = [rounds.ratio(name, "plain", "cpu_us") for name in setups]
+    rows = [
+        [name, f"{rounds.median(name, 'cpu_us'):.1f} µs", f"{ratio:.2f}×", str(len(rounds))]
+        for name, ratio in zip(setups, ratios, strict=True)
+    ]
+    return Result(
+        table(["a request", "CPU", "÷ plain", "rounds"], rows),
+        [at_most("with everything on ÷ plain", ratios[-1], 1.25, "×")],
     )

@@ -58,15 +58,21 @@ class Faulty:
 
 def sidecar_proxy(lab: Lab, origin: str, ca_file: Path) -> tuple[Process, str]:
     """Starts `watertight serve` with its defaults, and returns the base URL of `origin`."""
+    tls = f'tls = {{ ca_file = "{ca_file}" }}' if origin.startswith("https") else ""
+    process, port, _ = start_sidecar(lab, f'[origins."{origin}"]\nname = "origin"\n{tls}\n')
+    return process, f"http://127.0.0.1:{port}/origin"
+
+
+def start_sidecar(lab: Lab, toml: str) -> tuple[Process, int, int]:
+    """Starts `watertight serve`, and returns its port and its admin port too."""
     port, admin = free_ports(2)
     config = lab.scratch / "watertight.toml"
-    tls = f'tls = {{ ca_file = "{ca_file}" }}' if origin.startswith("https") else ""
-    config.write_text(f'[origins."{origin}"]\nname = "origin"\n{tls}\n')
+    config.write_text(toml)
     addresses = ["--listen", f"127.0.0.1:{port}", "--admin", f"127.0.0.1:{admin}"]
     serve = [lab.binaries / "watertight", "serve", "--config", config, *addresses]
     process = lab.start(lab.one_core, *serve, quiet=True)
-    process.wait_for_port(port)
-    return process, f"http://127.0.0.1:{port}/origin"
+    process.wait_for_port(admin)
+    return process, port, admin
 
 
 def haproxy_proxy(lab: Lab, origin: str, ca_file: Path) -> tuple[Process, str]:

@@ -32,7 +32,8 @@ def measure(lab: Lab) -> Result:
     return Result(
         table(["work", *PROXIES, "rounds"], rows) + "\n\n" + table(["resident memory", *PROXIES], memory),
         [
-            at_most("our CPU ÷ HAProxy's (first row)", first.ratio("Watertight", "HAProxy", "cpu_us"), 1.2, "×"),
+            at_most("our CPU ÷ HAProxy's (32 callers)", first.ratio("Watertight", "HAProxy", "cpu_us"), 1, "×"),
+            at_most("our CPU ÷ HAProxy's (256 callers)", busiest.ratio("Watertight", "HAProxy", "cpu_us"), 1, "×"),
             at_most("resident memory at rest", first.median("Watertight", "at_rest"), 10, " MB"),
         ],
     )

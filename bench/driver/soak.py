@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+from .fleet.stores import Server as Store
 from .lab import Lab
 from .report import Result, at_most, table
 from .servers import Faulty
@@ -20,7 +21,8 @@ def lasting(minutes: float) -> Callable[[Lab], Result]:
 
 def soak(lab: Lab, seconds: float) -> Result:
     """Compares the last fifth of the run with the second. The first is warm-up."""
-    load = lab.load("soak", *Faulty(lab).origins, "--seconds", seconds, "--threads", 2, cores=lab.two_cores)
+    args = ["--seconds", seconds, "--store", Store(lab).url, "--threads", 2]
+    load = lab.load("soak", *Faulty(lab).origins, *args, cores=lab.two_cores)
     memory, descriptors, rows = [], [], []
     for part in range(1, PARTS + 1):
         samples = []

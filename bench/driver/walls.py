@@ -103,7 +103,8 @@ def quotas(lab: Lab) -> str:
 def many_tenants(lab: Lab) -> str:
     """CPU per request and resident memory, as tenants grow in number and then give way to others."""
     many, window = lab.count(100_000), lab.seconds(15)
-    base = ["tenants", Nginx(lab).url(), "--requests", many, "--window-seconds", window]
+    toml = f"defaults = {{ connections = 32, tenants = {{ in_flight = 8, quota = '10000000/{window * 1e3:.0f}ms' }} }}"
+    base = ["tenants", Nginx(lab).url(), "--requests", many, "--callers", 128, "--toml", toml]
     with lab.session():
         few_tenants, many_tenants = (lab.load(*base, "--tenants", count) for count in (10, many))
         for process in (few_tenants, many_tenants):

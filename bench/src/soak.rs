@@ -7,13 +7,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use serde_json::json;
 use tokio::time::{sleep, timeout};
-use watertight::{BreakerConfig, Client, OriginConfig, RetryConfig};
+use watertight::{Client, Config};
 
 use crate::callers;
 
 const CALLERS: usize = 200;
 /// Origins without a section, called now and then, so that entries and idle sockets come and go.
 const STRANGERS: usize = 2_000;
+const TENANTS: usize = 5_000;
 /// Half of all calls get a plain answer.
 const PATHS: [&str; 12] = [
     "/ok",
@@ -38,11 +39,14 @@ pub struct Args {
     origins: Vec<watertight::Origin>,
     #[arg(long)]
     seconds: f64,
+    /// The URL of the fleet's store
+    #[arg(long)]
+    store: String,
 }
 
 /// Prints how the calls ended, and fails if any slot is still held afterwards.
 pub async fn run(args: Args) -> Result<()> {
-    let client = client(&args.origins)?;
+    let client = client(&args.origins, &args.store)?;
     let end = Instant::now() + Duration::from_secs_f64(args.seconds);
     let origins = Arc::new(args.origins);
     let tallies = callers(CALLERS, |seed| {
@@ -59,9 +63,11 @@ pub async fn run(args: Args) -> Result<()> {
                         origins[0].port()
                     ),
                 };
+                // The first origin has no tenants, since those would keep it from taking loans.
+                let tenant = (origin != origins[0].as_str()).then(|| random.usize(..TENANTS));
                 let url = origin + PATHS[random.usize(..PATHS.len())];
                 let patience = Duration::from_millis(random.u64(..400));
-                match timeout(patience, call(&client, &url, random.u8(..8))).await {
+                match timeout(patience, call(&client, &url, tenant, random.u8(..8))).await {
                     Ok(Ok(())) => answered += 1,
                     Ok(Err(_)) => failed += 1,
                     Err(_) => cancelled += 1,
@@ -88,27 +94,42 @@ pub async fn run(args: Args) -> Result<()> {
     Ok(())
 }
 
-fn client(origins: &[watertight::Origin]) -> Result<Client> {
-    let brief = Duration::from_millis(200);
-    let defaults = OriginConfig::new()
-        .queue(64)
-        .queue_timeout(brief)
-        .read_timeout(brief)
-        .idle_timeout(Duration::from_secs(2));
-    let breaker = BreakerConfig::new().failures(4).cool_down(brief);
-    let sections = [
-        OriginConfig::new().connections(16).borrow(56),
-        OriginConfig::new().connections(8).retry(RetryConfig::new()),
-        OriginConfig::new().connections(16).breaker(breaker),
-        OriginConfig::new().connections(32),
-    ];
-    let mut builder = Client::builder()
-        .no_proxy()
-        .total_connections(104)
-        .defaults(defaults);
-    for (origin, section) in origins.iter().zip(sections) {
-        builder = builder.origin(origin.as_str(), section);
-    }
+fn client(origins: &[watertight::Origin], store: &str) -> Result<Client> {
+    let [first, second, third, fourth] = [0, 1, 2, 3].map(|index| &origins[index]);
+    let config = Config::from_toml(&format!(
+        r#"
+        total_connections = 104
+        fleet.url = "{store}"
+
+        [defaults]
+        queue = 64
+        queue_timeout = "200ms"
+        read_timeout = "200ms"
+        idle_timeout = "2s"
+
+        [origins."{first}"]
+        connections = 16
+        borrow = 56
+
+        [origins."{second}"]
+        connections = 8
+        retry = true
+        routes.stall = {{ paths = "/stall", in_flight = 2, breaker = true }}
+        routes.large = {{ paths = "/large", priority = "low" }}
+        tenants = {{ in_flight = 2, quota = "5/2s" }}
+
+        [origins."{third}"]
+        connections = 16
+        breaker = {{ failures = 4, cool_down = "200ms" }}
+        follow_limits = true
+        adaptive = true
+
+        [origins."{fourth}"]
+        connections = 32
+        fleet = {{ rate = "2000/s", quota = "5000/3s", in_flight = 30 }}
+        "#
+    ))?;
+    let mut builder = Client::builder().no_proxy().config(config);
     for n in 0..STRANGERS {
         builder = builder.resolve(
             &stranger(n),
@@ -123,17 +144,22 @@ fn stranger(n: usize) -> String {
 }
 
 /// One call in eight is a POST, and another drops its response unread.
-async fn call(client: &Client, url: &str, manner: u8) -> watertight::Result<()> {
+async fn call(
+    client: &Client,
+    url: &str,
+    tenant: Option<usize>,
+    manner: u8,
+) -> watertight::Result<()> {
+    let mut request = match manner {
+        0 => client.post(url).body("soak"),
+        _ => client.get(url),
+    };
+    if let Some(tenant) = tenant {
+        request = request.tenant(tenant.to_string());
+    }
+    let response = request.send().await?;
     match manner {
-        0 => client
-            .post(url)
-            .body("soak")
-            .send()
-            .await?
-            .bytes()
-            .await
-            .map(drop),
-        1 => client.get(url).send().await.map(drop),
-        _ => client.get(url).send().await?.bytes().await.map(drop),
+        1 => Ok(()),
+        _ => response.bytes().await.map(drop),
     }
 }
