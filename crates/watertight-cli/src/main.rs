@@ -2,6 +2,7 @@
 
 mod address;
 mod admin;
+mod allocator;
 mod attach;
 mod check;
 mod demo;

@@ -18,6 +18,7 @@ use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
 use watertight::Config;
 
+use crate::allocator;
 use crate::sidecar::{self, LogStream, Sidecar, SidecarSettings, StartOptions, notice};
 use witness::Witness;
 
@@ -68,7 +69,7 @@ async fn supervise(
     // The program gets the limit that it would have had, since select() breaks on a high one.
     let raised = Resource::NOFILE.get()?;
     Resource::NOFILE.set(open_files.0, open_files.1)?;
-    let child = command.spawn();
+    let child = allocator::with_huge_pages(|| command.spawn());
     Resource::NOFILE.set(raised.0, raised.1)?;
     let child = match child {
         Ok(child) => child,

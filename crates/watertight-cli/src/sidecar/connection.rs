@@ -55,6 +55,8 @@ pub(super) async fn serve(
     let mut hang_up = shared.hang_ups.watch(stream);
     let mut builder = http1::Builder::new();
     builder
+        // `hang_up` notices a close. hyper would hold a second read buffer for that.
+        .half_close(true)
         .max_header_size(LARGEST_HEAD)
         .max_buf_size(LARGEST_BUFFER)
         .auto_date_header(peer != CallerAddress::Unix);

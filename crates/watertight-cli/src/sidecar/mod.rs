@@ -151,6 +151,7 @@ impl Sidecar {
         let mut background = JoinSet::new();
         background.spawn(admin_listener::accept(admin_listeners, pages));
         background.spawn(admin::record(client.clone(), status.clone()));
+        background.spawn(crate::allocator::return_memory());
         let sweeper = shared.clone();
         background.spawn(async move { sweeper.callers.sweep().await });
         Ok(Self {

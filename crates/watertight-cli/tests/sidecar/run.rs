@@ -158,3 +158,14 @@ async fn a_signal_to_the_whole_group_reaches_the_program_once() {
         until_it_says("mark\n").await;
     }
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn the_program_may_use_huge_pages_though_the_sidecar_does_not() {
+    let script = "grep -h THP_enabled /proc/self/status /proc/$PPID/status";
+    let mut run = Process::spawn(watertight().args(["run", "sh", "-c", script]));
+    run.exit().await;
+    let own = std::fs::read_to_string("/proc/self/status").unwrap();
+    let own = own.lines().find(|line| line.starts_with("THP_enabled"));
+    assert_eq!(run.stdout(), format!("{}\nTHP_enabled:\t0\n", own.unwrap()));
+}
