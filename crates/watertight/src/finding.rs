@@ -203,9 +203,12 @@ impl Symptom {
 
 fn held_by(obstacle: Obstacle) -> String {
     match obstacle {
-        Obstacle::Slots => "all of the origin's are busy".into(),
+        Obstacle::Slots => "the origin's slots are all busy".into(),
+        Obstacle::InFlight(Level::Tenant) => "a tenant is at its `in_flight`".into(),
         Obstacle::InFlight(level) => format!("the {level} is at its `in_flight`"),
-        Obstacle::UnreadResponses(_) => "responses that their callers do not read hold them".into(),
+        Obstacle::UnreadResponses(_) => {
+            "responses that their callers do not read hold the slots".into()
+        }
         Obstacle::Total => "the slots that origins share are busy".into(),
         Obstacle::DialPace => "new connections are being paced".into(),
         Obstacle::Dials => "no connection could be made".into(),
@@ -215,6 +218,7 @@ fn held_by(obstacle: Obstacle) -> String {
 fn key_of(obstacle: Obstacle) -> &'static str {
     match obstacle {
         Obstacle::Slots | Obstacle::UnreadResponses(_) => "connections",
+        Obstacle::InFlight(Level::Tenant) => "tenants.in_flight",
         Obstacle::InFlight(_) => "in_flight",
         Obstacle::Total => "total_connections",
         Obstacle::DialPace => "connect_rate",

@@ -16,6 +16,9 @@ pub(crate) const NOTABLE_WAIT: Duration = Duration::from_millis(100);
 const LEAST_PATIENCE: Duration = Duration::from_secs(5);
 /// How long it is remembered that an origin once took long, and yet answered.
 const SLOWNESS_MEMORY: Duration = Duration::from_secs(600);
+/// After so many quick calls in a row, a spell in which the origin answers nothing is a stall, and
+/// teaches no patience.
+const QUICK_RECORD: u32 = 20;
 /// A bad result this soon after a good one is no trouble by itself.
 const BLIP: Duration = Duration::from_secs(1);
 /// So many bad results in a row are trouble however soon they follow a good one.
@@ -49,6 +52,10 @@ pub(crate) struct Vitals {
     refused: Option<Refused>,
     /// The longest silence that the origin has lately broken, and when it did.
     longest_silence: (Duration, Time),
+    /// How many successes in a row took too little time to bear on patience.
+    quick_calls: u32,
+    /// When an origin with a quick record last came back from answering nothing.
+    stall_ended: Time,
 }
 
 /// A stretch of time in which something kept happening.
@@ -106,8 +113,16 @@ impl Vitals {
     /// The origin has sent or taken bytes for a request, after a `silence`.
     #[inline]
     pub(crate) fn heard(&mut self, silence: Duration, now: Time) {
-        // One that comes close renews the memory, and one that is too short to matter is skipped.
-        if silence > LEAST_PATIENCE / 2 && silence > self.patience(now) * 3 / 8 {
+        if silence <= LEAST_PATIENCE / 2 {
+            return;
+        }
+        let patience = self.patience(now);
+        let was_stalled = self.last_served.is_some_and(|at| now - at >= patience);
+        if silence >= patience && was_stalled && self.quick_calls >= QUICK_RECORD {
+            self.stall_ended = now;
+        }
+        // A silence that comes close to the longest renews the memory of it.
+        if silence > patience * 3 / 8 && now - silence >= self.stall_ended {
             self.longest_silence = (silence, now);
         }
     }
@@ -122,7 +137,15 @@ impl Vitals {
         now: Time,
     ) {
         match (verdict, outcome) {
-            (Verdict::Succeeded, _) => self.succeeded(request.status, now),
+            (Verdict::Succeeded, _) => {
+                let is_quick = now - request.sent <= LEAST_PATIENCE / 2;
+                self.quick_calls = if is_quick {
+                    self.quick_calls.saturating_add(1)
+                } else {
+                    0
+                };
+                self.succeeded(request.status, now);
+            }
             (Verdict::SlowDown, _) => self.slowed_down(request.status.unwrap_or_default(), now),
             (Verdict::Failed, _) => self.failed(symptom_of(request, outcome), now),
             (Verdict::GaveUp, _) if request.listens() => {

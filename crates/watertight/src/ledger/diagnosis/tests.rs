@@ -170,6 +170,23 @@ fn very_slow_origin_is_mistaken_once_and_then_known() {
 }
 
 #[test]
+fn stall_that_ends_in_answers_does_not_excuse_the_next() {
+    let mut watch = Watch::with_slots(32);
+    for _ in 0..3 {
+        watch.calls(50, 100, |_| 200);
+        watch.send(32);
+        watch.wait(5_500);
+        assert_eq!(watch.state(), Stalled);
+        watch.wait(120_000);
+        for _ in 0..32 {
+            watch.end_oldest(Outcome::Complete);
+            watch.wait(10);
+        }
+        assert_eq!(watch.state(), Healthy);
+    }
+}
+
+#[test]
 fn long_polls_beside_quick_calls_are_healthy() {
     let mut watch = Watch::with_slots(32);
     watch.send(4);
