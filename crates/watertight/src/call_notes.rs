@@ -31,20 +31,21 @@ impl CallNotes {
         self.0.lock().route.clone()
     }
 
-    /// How long all attempts together have waited for a slot.
+    /// How long all attempts together have waited for a slot. One that was never sent counts whole.
     pub fn queue_time(&self) -> Duration {
         let notes = self.0.lock();
         notes.queue_time + notes.waits_since.map_or(Duration::ZERO, |it| it.elapsed())
     }
 
-    pub(crate) fn arrived(&self, route: Option<Arc<str>>, now: Instant) {
+    /// An attempt begins.
+    pub fn arrived(&self, route: Option<Arc<str>>, now: Instant) {
         let mut notes = self.0.lock();
         notes.attempts += 1;
         (notes.route, notes.waits_since) = (route, Some(now));
     }
 
     /// The present attempt waits no more. It `waited` so long for its slot, or else until now.
-    pub(crate) fn left_queue(&self, waited: Option<Duration>) {
+    pub fn left_queue(&self, waited: Option<Duration>) {
         let mut notes = self.0.lock();
         if let Some(since) = notes.waits_since.take() {
             notes.queue_time += waited.unwrap_or_else(|| since.elapsed());

@@ -57,6 +57,7 @@ impl Ledger {
             queue_wait: request.granted - request.arrived,
         });
         if on_loan {
+            account.meter.vitals.sent(Duration::ZERO, self.now);
             self.enter(id, RequestState::Queued);
         } else {
             self.enter_running(id);

@@ -4,7 +4,6 @@ use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio::time::{Instant, Sleep, sleep_until};
@@ -153,7 +152,7 @@ impl Waiter {
                 drop(state);
                 let error = self.explain(other, call.route.as_deref()).sent_if(sent);
                 if let Some(notes) = call.notes() {
-                    notes.left_queue(error.is_connect().then_some(Duration::ZERO));
+                    notes.left_queue(None);
                 }
                 Err(error)
             }

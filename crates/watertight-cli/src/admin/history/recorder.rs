@@ -57,6 +57,8 @@ struct Watched {
     sample: Sample,
     /// The trouble that was last reported, of the origin itself (`None`) and of each route.
     reported: Vec<(Option<Arc<str>>, HealthState)>,
+    /// How many openings of the breaker the reports have covered.
+    openings_reported: u64,
 }
 
 /// A change of health that is worth reporting.
@@ -183,6 +185,9 @@ impl Recorder {
             ..Event::new(at, kind, text)
         });
         if let Some(watched) = self.origins.get_mut(&origin) {
+            if route.is_none() {
+                watched.openings_reported = watched.sample.breaker_opened;
+            }
             watched.reported.retain(|(level, _)| *level != route);
             (watched.reported).extend(state.is_trouble().then_some((route, state)));
         }
@@ -207,7 +212,7 @@ impl Watched {
             let is_settled = state.severity() >= HealthState::Failing.severity()
                 || before.map(as_trouble) == Some(as_trouble(state));
             let was_brief_opening = route.is_none()
-                && sample.breaker_opened > self.sample.breaker_opened
+                && sample.breaker_opened > self.openings_reported
                 && ![reported, Some(state)].contains(&Some(HealthState::BreakerOpen));
             (reported != as_trouble(state) && is_settled || was_brief_opening).then(|| Change {
                 origin: origin.clone(),

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use http::{Request, Response, Version};
 use hyper::body::Body as _;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use watertight::{Body, Error, ErrorKind, Tunnel};
 
 use super::idle_tunnels::SILENCE;
@@ -60,7 +60,11 @@ impl Session<'_> {
         } else {
             self.check_policies(rules, &handle)?;
             self.acquire_permit(&handle).map_err(at_origin)?;
-            NextProtocol::Opaque(self.open_tunnel(rules, &handle).await?)
+            let notes = record.as_ref().map(|it| &it.notes);
+            notes.inspect(|it| it.arrived(None, Instant::now()));
+            let tunnel = self.open_tunnel(rules, &handle).await;
+            notes.inspect(|it| it.left_queue(None));
+            NextProtocol::Opaque(tunnel?)
         };
         self.carry_over.lock().next_protocol = Some(next_protocol);
         Ok(Response::default())

@@ -74,9 +74,12 @@ impl Problem {
         if self.0.is_own {
             let broke_off =
                 [OwnRefusal::BROKEN_BODY.kind, OwnRefusal::SLOW_HEAD.kind].contains(kind);
-            let message = origin
-                .as_ref()
-                .map_or(message.clone(), |it| format!("{it}: {message}"));
+            let message = match origin {
+                // Its advice names a header that the caller chose.
+                _ if *kind == OwnRefusal::BAD_HEADER.kind => OwnRefusal::BAD_HEADER.message.into(),
+                Some(origin) => format!("{origin}: {message}"),
+                None => message.clone(),
+            };
             status.refused(kind, (!broke_off).then_some(&message));
         }
     }

@@ -14,8 +14,8 @@ use crate::ledger::terms::{Level, NEVER, Outcome, Refusal, Time, Verdict};
 pub(crate) const NOTABLE_WAIT: Duration = Duration::from_millis(100);
 /// No origin is called silent sooner than this.
 const LEAST_PATIENCE: Duration = Duration::from_secs(5);
-/// How long it is remembered that an origin once took long, and yet answered.
-const SLOWNESS_MEMORY: Duration = Duration::from_secs(600);
+/// That an origin took long, and yet answered, is remembered for between one and two of these.
+const SLOWNESS_PERIOD: Duration = Duration::from_secs(300);
 /// After so many quick calls in a row, a spell in which the origin answers nothing is a stall, and
 /// teaches no patience.
 const QUICK_RECORD: u32 = 20;
@@ -50,8 +50,9 @@ pub(crate) struct Vitals {
     rejections: Streak,
     abandoned: Abandoned,
     refused: Option<Refused>,
-    /// The longest silence that the origin has lately broken, and when it did.
-    longest_silence: (Duration, Time),
+    /// The longest silence that the origin broke in a period, with that period's number: for the
+    /// latest even period and the latest odd one.
+    longest_silences: [(u64, Duration); 2],
     /// How many successes in a row took too little time to bear on patience.
     quick_calls: u32,
     /// When an origin with a quick record last came back from answering nothing.
@@ -86,6 +87,7 @@ struct Abandoned {
     count: u32,
     waited: Duration,
     since: Time,
+    last: Time,
 }
 
 /// The latest of a spell of refusals.
@@ -121,9 +123,10 @@ impl Vitals {
         if silence >= patience && was_stalled && self.quick_calls >= QUICK_RECORD {
             self.stall_ended = now;
         }
-        // A silence that comes close to the longest renews the memory of it.
-        if silence > patience * 3 / 8 && now - silence >= self.stall_ended {
-            self.longest_silence = (silence, now);
+        if now - silence >= self.stall_ended {
+            let period = period_of(now);
+            let longest = &mut self.longest_silences[(period % 2) as usize];
+            *longest = (*longest).max((period, silence));
         }
     }
 
@@ -149,7 +152,13 @@ impl Vitals {
             (Verdict::SlowDown, _) => self.slowed_down(request.status.unwrap_or_default(), now),
             (Verdict::Failed, _) => self.failed(symptom_of(request, outcome), now),
             (Verdict::GaveUp, _) if request.listens() => {
-                self.abandoned(now - request.silent_since(), now);
+                // A stream that has gone on after its head may just be between two events.
+                let is_stream =
+                    (request.answered).is_some_and(|at| request.heard - at >= NOTABLE_WAIT);
+                let silence = now - request.silent_since();
+                if !is_stream || silence >= self.patience(now) {
+                    self.abandoned(silence, now);
+                }
             }
             (Verdict::Ours, Some(Outcome::Failed(kind))) if kind.is_refusal() => {
                 self.dial_failed(kind, now);
@@ -213,6 +222,7 @@ impl Vitals {
         if abandoned.count == 0 {
             abandoned.since = now - waited;
         }
+        abandoned.last = now;
         abandoned.count = abandoned.count.saturating_add(1);
         abandoned.waited = abandoned.waited.saturating_add(waited);
     }
@@ -229,10 +239,9 @@ impl Vitals {
 
     /// How long a call may hear nothing before it is overdue: twice what the origin has lately taken.
     pub(crate) fn patience(&self, now: Time) -> Duration {
-        match self.longest_silence {
-            (silence, at) if now - at < SLOWNESS_MEMORY => LEAST_PATIENCE.max(silence * 2),
-            _ => LEAST_PATIENCE,
-        }
+        let recent = self.longest_silences.iter();
+        let recent = recent.filter(|(period, _)| period + 1 >= period_of(now));
+        (recent.map(|(_, silence)| *silence * 2)).fold(LEAST_PATIENCE, Duration::max)
     }
 
     pub(crate) fn activity(&self) -> Option<Spell> {
@@ -244,9 +253,10 @@ impl Vitals {
         self.failures.symptom
     }
 
-    /// The calls since the last answer whose callers left, and when the first of them began.
-    pub(crate) fn abandoned_calls(&self) -> Option<(u32, Time)> {
-        (self.abandoned.count > 0).then_some((self.abandoned.count, self.abandoned.since))
+    /// Since when callers have been waiting in vain and leaving, if that went on until about `time`.
+    pub(crate) fn abandoned_until(&self, time: Time) -> Option<Time> {
+        let it = self.abandoned;
+        (it.waited >= BLIP && it.last + LEAST_PATIENCE >= time).then_some(it.since)
     }
 
     /// Since when requests have had notable waits, if they still do.
@@ -271,6 +281,7 @@ impl Vitals {
             count,
             waited,
             since,
+            ..
         } = self.abandoned;
         let is_abandoned = count >= 2 && waited >= BLIP && !is_blip;
         [
@@ -310,6 +321,10 @@ impl Vitals {
     }
 }
 
+fn period_of(time: Time) -> u64 {
+    time.as_secs() / SLOWNESS_PERIOD.as_secs()
+}
+
 /// How an attempt failed. It has no `outcome` if its head or its trailers said so.
 fn symptom_of(request: &RequestRecord, outcome: Option<Outcome>) -> Symptom {
     match (outcome, request.status) {
@@ -335,20 +350,28 @@ impl Spell {
 impl Streak {
     #[inline]
     fn good(&mut self, now: Time) {
-        if self.recent != 0 && now - self.last_bad >= CALM {
-            self.recent = 0;
-        }
+        self.forget_if_calm(now);
         self.in_a_row = 0;
         self.push(false);
     }
 
     fn bad(&mut self, symptom: Symptom, now: Time) {
-        if self.in_a_row == 0 && !self.is_unsteady {
-            self.since = now;
+        if self.in_a_row == 0 {
+            self.forget_if_calm(now);
+            if !self.is_unsteady {
+                self.since = now;
+            }
         }
         self.in_a_row = self.in_a_row.saturating_add(1);
         (self.symptom, self.last_bad) = (symptom, now);
         self.push(true);
+    }
+
+    #[inline]
+    fn forget_if_calm(&mut self, now: Time) {
+        if self.recent != 0 && now - self.last_bad >= CALM {
+            (self.recent, self.is_unsteady) = (0, false);
+        }
     }
 
     /// One run of bad results is an outage, which the first good result ends. Three runs that make

@@ -39,6 +39,8 @@ struct Patient<'a> {
     /// The most calls that can run at once.
     slots: usize,
     queued: usize,
+    /// When the origin's oldest queued request arrived.
+    queued_since: Time,
     /// What holds the queue back.
     hold: Finding,
     breaker: Option<Diagnosis>,
@@ -59,7 +61,8 @@ impl Ledger {
             for request in socket.requests.iter().map(|&id| &self.requests[id]) {
                 let route = account.route_of(request.lane);
                 let vitals = &route.map_or(&account.meter, |it| &it.meter).vitals;
-                let is_overdue = request.listens()
+                // The caller of a request on a loan gets nothing until its response is whole.
+                let is_overdue = (request.listens() || socket.lender.is_some())
                     && self.now - request.silent_since() >= vitals.patience(self.now);
                 if !is_overdue && !is_tunnel(request) {
                     continue;
@@ -118,6 +121,7 @@ impl<'a> Examination<'a> {
             under_way: self.under_way(id, None),
             slots: account.limiter.most_in_flight(),
             queued,
+            queued_since: self.oldest_queued(account).map_or(now, |it| it.arrived),
             hold: match queued {
                 0 => Finding::Sound,
                 _ => self.hold_on_queue(account, queued),
@@ -139,6 +143,7 @@ impl<'a> Examination<'a> {
             under_way: self.under_way(id, Some(route_id)),
             slots: (state.limiter.most_in_flight()).min(account.limiter.most_in_flight()),
             queued,
+            queued_since: self.oldest_queued(account).map_or(now, |it| it.arrived),
             hold: match state.holder(now) {
                 _ if queued == 0 => Finding::Sound,
                 Some(key) => Finding::Held(queued, key),
@@ -157,15 +162,15 @@ impl<'a> Examination<'a> {
         found.copied().unwrap_or_default()
     }
 
+    fn oldest_queued(&self, account: &Account) -> Option<&RequestRecord> {
+        let oldest = account.queue.queued().next();
+        oldest.map(|id| &self.ledger.requests[id])
+    }
+
     /// What holds back the origin's oldest queued request, as a finding about so many `queued`.
     fn hold_on_queue(&self, account: &Account, queued: usize) -> Finding {
         let now = self.ledger.now;
-        let Some(request) = account
-            .queue
-            .queued()
-            .next()
-            .map(|id| &self.ledger.requests[id])
-        else {
+        let Some(request) = self.oldest_queued(account) else {
             return Finding::Waiting(queued, Obstacle::Slots);
         };
         let inner = account
@@ -227,13 +232,17 @@ impl Patient<'_> {
         let patience = self.vitals.patience(now);
         let is_served = (self.vitals.last_served).is_some_and(|at| now - at < patience);
         let are_many = overdue >= MANY_OVERDUE;
-        let abandoned = self.vitals.abandoned_calls();
+        let abandoned = self.vitals.abandoned_until(since);
         let stalls = match is_served {
             true => are_many && 2 * overdue >= self.slots,
             false => are_many || self.waits_for_slots() || abandoned.is_some(),
         };
         let finding = Finding::Silent(overdue, now - since, 2 * in_body > overdue);
-        stalls.then_some((finding, abandoned.map_or(since, |it| it.1.min(since))))
+        stalls.then_some((finding, abandoned.map_or(since, |it| it.min(since))))
+    }
+
+    fn last_sent(&self) -> Time {
+        (self.vitals.activity()).map_or(self.vitals.created, |it| it.last)
     }
 
     fn waits_for_slots(&self) -> bool {
@@ -243,17 +252,15 @@ impl Patient<'_> {
     fn pause(&self, now: Time) -> Option<Diagnosis> {
         let left =
             Duration::try_from_secs_f64(self.limiter.followed(now)?.paused_for_seconds).ok()?;
-        let since = self.vitals.last_trouble();
+        // Nothing is sent in a pause, even one that another member of the fleet has reported.
+        let since = self.vitals.last_trouble().max(self.last_sent());
         (!left.is_zero()).then_some((Finding::Paused(left), since))
     }
 
     /// A queue is trouble once its requests have notable waits, or it has not moved for as long.
     fn waiting(&self, now: Time) -> Option<Diagnosis> {
-        let last_sent = self
-            .vitals
-            .activity()
-            .map_or(self.vitals.created, |it| it.last);
-        let stuck_since = (now - last_sent >= NOTABLE_WAIT).then_some(last_sent);
+        let unmoved_since = self.last_sent().max(self.queued_since);
+        let stuck_since = (now - unmoved_since >= NOTABLE_WAIT).then_some(unmoved_since);
         let since = self.vitals.waiting_since(now).or(stuck_since)?;
         (self.queued > 0).then_some((self.hold, since))
     }

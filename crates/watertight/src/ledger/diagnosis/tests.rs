@@ -340,3 +340,78 @@ fn refusals_are_trouble_for_a_while_after_the_last() {
     watch.wait(2_000);
     assert_eq!(watch.state(), Healthy);
 }
+
+#[test]
+fn calls_that_hang_on_loans_are_a_stall() {
+    let (rig, origins) = Rig::new(9, &[reserving(1, 8), reserving(8, 0)]);
+    let mut watch = Watch {
+        rig,
+        origin: origins[0],
+        seen: BTreeSet::new(),
+    };
+    watch.wait(60_000);
+    watch.send(8);
+    assert_eq!(watch.rig.sent.len(), 8);
+    watch.wait(6_000);
+    assert!(matches!(watch.finding(), Finding::Silent(8, ..)));
+}
+
+#[test]
+fn subscribers_that_leave_a_stream_between_events_are_no_trouble() {
+    let mut watch = Watch::with_slots(4);
+    for _ in 0..5 {
+        watch.send(1);
+        let (_, request, _) = watch.rig.sent[0];
+        (watch.rig.ledger).answered(request, StatusClass::Sound.into());
+        watch.wait(2_000);
+        watch.rig.ledger.progress(request, Awaiting::Origin, true);
+        watch.wait(1_000);
+        watch.end_oldest(Outcome::Dropped);
+    }
+    watch.was_always(Healthy);
+}
+
+#[test]
+fn patience_does_not_shrink_with_each_quicker_answer() {
+    let mut watch = Watch::with_slots(32);
+    for (round, time) in [8_000, 6_200, 4_700, 3_600, 2_800, 8_000]
+        .into_iter()
+        .enumerate()
+    {
+        watch.send(3);
+        watch.wait(time);
+        (0..3).for_each(|_| watch.end_oldest(Outcome::Complete));
+        if round == 0 {
+            watch.seen.clear();
+        }
+    }
+    watch.was_always(Healthy);
+}
+
+#[test]
+fn old_trouble_does_not_count_against_a_new_call() {
+    let mut watch = Watch::with_slots(1);
+    watch.calls(8, 10, |number| [500, 200][number % 2]);
+    watch.wait(14_000);
+    watch.calls(2, 10, |number| [500, 200][number]);
+    assert_eq!(watch.state(), Healthy);
+
+    watch.send(1);
+    watch.wait(2_000);
+    watch.end_oldest(Outcome::Dropped);
+    watch.wait(60_000);
+    watch.send(1);
+    watch.wait(6_000);
+    assert_eq!(watch.state(), Unknown);
+}
+
+#[test]
+fn queue_on_a_quiet_origin_is_dated_from_its_first_request() {
+    let mut watch = Watch::with_slots(1);
+    watch.send(1);
+    watch.wait(3_000);
+    watch.send(1);
+    assert_eq!(watch.state(), Healthy);
+    watch.wait(200);
+    assert_eq!((watch.state(), watch.since()), (Queueing, 3));
+}

@@ -59,7 +59,7 @@ impl Ledger {
         if account.held_inside(request, self.now).is_none() {
             account.queue.given_up(false, self.now);
         }
-        if request.state == RequestState::AwaitsConnection {
+        if request.state == RequestState::AwaitsConnection || request.socket.is_some() {
             let (waited, now) = (self.now - request.granted, self.now);
             account.count(request.lane, |meter| meter.vitals.abandoned(waited, now));
         }
