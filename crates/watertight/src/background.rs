@@ -2,8 +2,9 @@
 //!
 //! A runtime of one client's would end with it, and take along the connections that others share.
 
+use std::cell::Cell;
 use std::sync::OnceLock;
-use std::thread;
+use std::{process, thread};
 
 use parking_lot::Mutex;
 use tokio::runtime::{Builder, Handle, Runtime};
@@ -17,28 +18,52 @@ const MOST_WORKERS: usize = 4;
 /// `connections`, so that readers that hang do not hold up other uploads.
 const MOST_READERS: usize = 8_192;
 
-/// The runtime, which starts on first use and lasts as long as the process.
+/// The runtime, and the id of the process that has its threads.
+static RUNTIME: OnceLock<(Runtime, u32)> = OnceLock::new();
+
+thread_local! {
+    static IS_OURS: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs `work`, which blocks. If this is one of the runtime's threads, as it is in a resolver or
+/// another callback, its other tasks move to a new thread meanwhile.
+#[cfg(feature = "blocking")]
+pub(crate) fn block<T>(work: impl FnOnce() -> T) -> T {
+    match IS_OURS.get() {
+        true => tokio::task::block_in_place(work),
+        false => work(),
+    }
+}
+
+/// The runtime, which starts on first use and lasts as long as the process. A forked child has none.
 pub(crate) fn handle() -> Result<&'static Handle> {
-    static RUNTIME: OnceLock<Runtime> = OnceLock::new();
+    let (runtime, owner) = RUNTIME.get().map_or_else(start, Ok)?;
+    if *owner != process::id() {
+        let message = "Watertight's own threads did not survive a fork; fork before `install` and \
+                       before the first blocking request";
+        return Err(Error::new(ErrorKind::Builder, message));
+    }
+    Ok(runtime.handle())
+}
+
+fn start() -> Result<&'static (Runtime, u32)> {
     static STARTING: Mutex<()> = Mutex::new(());
 
-    if let Some(runtime) = RUNTIME.get() {
-        return Ok(runtime.handle());
-    }
     let _starting = STARTING.lock();
-    if let Some(runtime) = RUNTIME.get() {
-        return Ok(runtime.handle());
+    if let Some(started) = RUNTIME.get() {
+        return Ok(started);
     }
     let cores = thread::available_parallelism().map_or(1, usize::from);
     let runtime = Builder::new_multi_thread()
         .worker_threads(cores.min(MOST_WORKERS))
         .max_blocking_threads(MOST_READERS)
         .thread_name("watertight")
+        .on_thread_start(|| IS_OURS.set(true))
         .enable_all()
         .build()
         .map_err(|cause| {
             let message = format!("Watertight's own runtime cannot start: {cause}");
             Error::new(ErrorKind::NoCapacity, message).caused_by(cause)
         })?;
-    Ok(RUNTIME.get_or_init(|| runtime).handle())
+    Ok(RUNTIME.get_or_init(|| (runtime, process::id())))
 }

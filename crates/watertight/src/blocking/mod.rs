@@ -25,12 +25,15 @@ pub use self::client::Client;
 pub use self::request::Request;
 pub use self::request_builder::RequestBuilder;
 pub use self::response::Response;
+use crate::client::DefaultClient;
 use crate::{IntoUrl, Result};
 
 /// Sends a `GET` request on a default client that the whole process shares.
 pub fn get<U: IntoUrl>(url: U) -> Result<Response> {
+    // The async `get` has connections on its callers' runtimes, which may not be driven meanwhile.
+    static CLIENT: DefaultClient = DefaultClient::new();
     let client = Client {
-        inner: crate::client::default_client().clone(),
+        inner: CLIENT.get()?.clone(),
         timeout: Some(ClientBuilder::TIMEOUT),
     };
     client.get(url).send()

@@ -34,12 +34,14 @@ pub(super) fn wait<T>(
     // Inside a task, a spent budget would wait for a yield that never comes.
     let mut limited = pin!(unconstrained(limited));
     let waker = Waker::from(Arc::new(Unparker(thread::current())));
-    loop {
-        match limited.as_mut().poll(&mut Context::from_waker(&waker)) {
-            Poll::Ready(result) => return result,
-            Poll::Pending => thread::park(),
+    background::block(|| {
+        loop {
+            match limited.as_mut().poll(&mut Context::from_waker(&waker)) {
+                Poll::Ready(result) => return result,
+                Poll::Pending => thread::park(),
+            }
         }
-    }
+    })
 }
 
 struct Unparker(Thread);

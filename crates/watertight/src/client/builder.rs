@@ -87,6 +87,13 @@ impl ClientBuilder {
         self.settings.host = self.headers.remove(HOST);
         self.settings.headers = Arc::new(self.headers);
 
+        self.options.tls.warn_of_replaced_options();
+        if self.wants_own_pools && process::is_asked_for() {
+            tracing::warn!(
+                "a client has limits of its own, so none of the process's configuration applies to it"
+            );
+        }
+
         let (pool, config) = if !self.wants_own_pools && process::has_limits()? {
             self.settings.max_body = self.own.max_body;
             let (terms, timeouts) = self.own.for_process(&config, self.options)?;
@@ -176,7 +183,7 @@ impl ClientBuilder {
     /// no limit by default.
     pub fn max_body(mut self, bytes: impl Into<Option<u64>>) -> Self {
         let bytes = bytes.into();
-        self.own.max_body = Some(bytes);
+        self.own.max_body = bytes;
         self.own_default(OriginConfig::new().max_body(bytes))
     }
 

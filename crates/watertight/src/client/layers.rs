@@ -26,7 +26,7 @@ pub(super) struct CallSettings {
     pub(super) referer: bool,
     pub(super) https_only: bool,
     /// The client's own `max_body`, if it has one and shares the process's pools.
-    pub(super) max_body: Option<Option<u64>>,
+    pub(super) max_body: Option<u64>,
     #[cfg(feature = "cookies")]
     pub(super) cookies: Option<Arc<dyn super::cookie::CookieStore>>,
 }
@@ -114,7 +114,7 @@ impl CallSettings {
             _ => self.codings.decompress(reply),
         };
         let configured = call.destination.and_then(|it| it.settings.max_body);
-        let max_body = self.max_body.unwrap_or(configured);
+        let max_body = self.max_body.into_iter().chain(configured).min();
         Ok(Response::new(reply, url, call.attempts, max_body))
     }
 }

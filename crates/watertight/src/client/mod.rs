@@ -48,7 +48,7 @@ pub use upgrade::Upgraded;
 pub(crate) use {layers::locate, request::strip_credentials};
 
 use crate::config::Config;
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::origin::Origin;
 use crate::pool::{Pool, Tunnel};
 use crate::stats::{Sample, Stats};
@@ -188,11 +188,12 @@ impl Client {
     /// The timeouts given to the builder are part of what is replaced. To keep them, start from
     /// [`Client::config`]. Any TLS files that `config` names are read before this returns.
     ///
-    /// If the client shares the process's pools, this changes them for all clients, and each keeps
-    /// its own timeouts.
+    /// It fails for a client that shares the process's pools, which only [`install`] changes.
     pub fn reconfigure(&self, config: Config) -> Result<()> {
         let Some(own) = &self.0.config else {
-            return install(config);
+            let message = "this client shares the limits of the whole process; change them with \
+                           `install`, or give the client a `config` of its own";
+            return Err(Error::new(ErrorKind::Config, message));
         };
         let plan = config.plan()?;
         let mut current = own.lock();
@@ -229,11 +230,20 @@ impl fmt::Debug for Client {
 /// # Ok(()) }
 /// ```
 pub async fn get<U: IntoUrl>(url: U) -> Result<Response> {
-    default_client().get(url).send().await
+    static CLIENT: DefaultClient = DefaultClient::new();
+    CLIENT.get()?.get(url).send().await
 }
 
-/// The client of [`get`]. Once limits are installed it is another, which shares them.
-pub(crate) fn default_client() -> &'static Client {
-    static CLIENTS: [LazyLock<Client>; 2] = [const { LazyLock::new(Client::new) }; 2];
-    &CLIENTS[usize::from(process::is_installed())]
+/// The client of a `get` function. Once limits are installed it is another, which shares them.
+pub(crate) struct DefaultClient([LazyLock<Client>; 2]);
+
+impl DefaultClient {
+    pub(crate) const fn new() -> Self {
+        Self([const { LazyLock::new(Client::new) }; 2])
+    }
+
+    pub(crate) fn get(&self) -> Result<&Client> {
+        let shares = process::is_installed() || process::has_limits()?;
+        Ok(&self.0[usize::from(shares)])
+    }
 }

@@ -15,7 +15,7 @@ pub(super) struct OwnLimits {
     pub(super) connect_timeout: Option<Duration>,
     pub(super) idle_timeout: Option<Duration>,
     pub(super) keeps_no_idle: bool,
-    pub(super) max_body: Option<Option<u64>>,
+    pub(super) max_body: Option<u64>,
 }
 
 impl OwnLimits {

@@ -1,6 +1,7 @@
 //! The limits of the whole process, from [`install`] or from `$WATERTIGHT_CONFIG`.
 
 use std::env;
+use std::ffi::OsString;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
@@ -28,10 +29,11 @@ struct Process {
 /// A client that was built earlier keeps the pools that it has.
 ///
 /// `$WATERTIGHT_CONFIG` does the same without code: the file that it names is installed when the
-/// first client is built. A second call, or a call after that, replaces the limits as
-/// [`Client::reconfigure`](crate::Client::reconfigure) does.
+/// first client is built. A second call, or a call after that, replaces the limits for every
+/// client that shares them, whole or not at all.
 ///
-/// The shared connections run on up to four threads of their own.
+/// The shared connections run on up to four threads of their own, so a program that forks must do
+/// that first.
 ///
 /// ```
 /// use watertight::{Client, Config, OriginConfig};
@@ -62,12 +64,21 @@ pub(super) fn is_installed() -> bool {
     IS_INSTALLED.load(Relaxed)
 }
 
+/// Whether limits are installed, or the variable names some.
+pub(super) fn is_asked_for() -> bool {
+    is_installed() || named_file().is_some()
+}
+
+fn named_file() -> Option<OsString> {
+    env::var_os(VARIABLE).filter(|path| !path.is_empty())
+}
+
 /// Whether the process has limits, once any file that the variable names is installed. A file that
 /// fails is read again by the next call.
 pub(super) fn has_limits() -> Result<bool> {
     let mut process = PROCESS.lock();
     if process.is_none()
-        && let Some(path) = env::var_os(VARIABLE).filter(|path| !path.is_empty())
+        && let Some(path) = named_file()
     {
         let started = Config::from_file(path).and_then(Process::start);
         let named = |error: Error| Error::new(error.kind(), format!("${VARIABLE}: {error}"));

@@ -55,7 +55,9 @@ struct Planned {
 
 impl SharedConnector {
     pub(super) fn new(id: ConnectorId, terms: ConnectionTerms, plan: &Plan) -> Result<Self> {
-        let connector = Connector::new(terms.options.clone())?;
+        let mut options = terms.options.clone();
+        options.tls.prevail = true;
+        let connector = Connector::new(options)?;
         let planned = Mutex::new(Planned {
             tls: connector.prepare(plan)?,
             destinations: SparseSecondaryMap::new(),

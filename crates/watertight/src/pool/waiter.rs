@@ -13,6 +13,7 @@ use super::guard::task_ended;
 use super::process::ClientProfile;
 use super::state::{PoolInner, PoolState};
 use super::{Call, Deadline, LastAttempt, Pool, Reply, ResponseBody, alarm};
+use crate::background;
 use crate::error::{Error, ErrorKind, Result};
 use crate::ledger::{Arrival, Need, OriginId, Outcome, RequestId};
 use crate::origin::Origin;
@@ -82,7 +83,11 @@ fn sender(pool: &Pool) -> Result<(Handle, Option<Arc<ClientProfile>>)> {
     let callers = Handle::try_current().map_err(|cause| {
         Error::new(ErrorKind::Builder, "requests need a tokio runtime").caused_by(cause)
     })?;
-    Ok((pool.0.shared_runtime.cloned().unwrap_or(callers), profile))
+    let runtime = match pool.0.shared_runtime {
+        Some(_) => background::handle()?.clone(),
+        None => callers,
+    };
+    Ok((runtime, profile))
 }
 
 /// A request in the ledger. Dropping it before its wait has ended cancels the request.

@@ -71,9 +71,13 @@ impl DialLayers {
         match (answer, dialled) {
             (Some(Ok(_)), Some(dialled)) => Ok(dialled),
             (Some(Ok(_)), None) => Err(failed("it answered with another dial's success".into())),
-            (Some(Err(cause)), _) => Err(failed(cause)),
+            (Some(Err(cause)), _) if has_begun => Err(failed(cause)),
             (None, _) if has_begun => Err(deadline.passed("a connector layer")),
             // The origin was never tried, and is not to blame.
+            (Some(Err(cause)), _) => {
+                let message = format!("a connector layer refused the dial: {cause}");
+                Err(Error::new(ErrorKind::NoCapacity, message).caused_by(cause))
+            }
             (None, _) => {
                 let message = deadline.passed("a connector layer to let the dial begin");
                 Err(Error::new(ErrorKind::NoCapacity, message.to_string()))

@@ -244,7 +244,9 @@ fn new_tls_files_reach_every_client() {
         let authority = Authority::new();
         let server = Server::builder().tls(&authority).always(Reply::ok(""));
         install(&server, OriginConfig::new());
-        let clients = [0, 1].map(|kind| of_kind(kind, trusting(&Authority::new())));
+        let root = Certificate::from_pem(Authority::new().pem().as_bytes()).unwrap();
+        let builder = || Client::builder().tls_certs_merge([root.clone()]);
+        let clients = [0, 1].map(|kind| of_kind(kind, builder()));
         for client in &clients {
             let error = get(client, &server.url("/")).await.unwrap_err();
             assert_eq!(error.kind(), ErrorKind::Tls);
@@ -278,5 +280,52 @@ fn client_with_a_unix_socket_or_a_layer_never_rides_on_anothers_connection() {
             .await
             .unwrap();
         assert_eq!(connections_used(&server), [0, 1]);
+    });
+}
+
+#[test]
+fn client_that_cannot_connect_opens_no_breaker_for_one_that_can() {
+    alone(async {
+        let server = Server::always(Reply::ok(""));
+        let breaker = watertight::BreakerConfig::new().failures(2);
+        install(&server, connections(2).breaker(breaker));
+        let closed = ClosedPort::new();
+        let broken = Client::builder().proxy(Proxy::all(closed.origin()).unwrap());
+        let (sound, broken) = (Client::new(), broken.build().unwrap());
+
+        get(&sound, &server.url("/")).await.unwrap();
+        for _ in 0..5 {
+            let error = get(&broken, &server.url("/")).await.unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::Connect);
+        }
+        get(&sound, &server.url("/")).await.unwrap();
+    });
+}
+
+#[test]
+fn configured_roots_neither_widen_a_clients_own_nor_break_its_rustls_config() {
+    alone(async {
+        let (configured, own) = (Authority::new(), Authority::new());
+        let [internal, outside] =
+            [&configured, &own].map(|it| Server::builder().tls(it).always(Reply::ok("")));
+        let defaults = OriginConfig::new().ca_file(configured.ca_file());
+        watertight::install(Config::new().defaults(defaults)).unwrap();
+        get(&Client::new(), &internal.url("/")).await.unwrap();
+
+        let mut roots = rustls::RootCertStore::empty();
+        roots.add(own.der()).unwrap();
+        let provider = own.server_config(false).crypto_provider().clone();
+        let rustls = rustls::ClientConfig::builder_with_provider(provider);
+        let rustls = rustls.with_safe_default_protocol_versions().unwrap();
+        let rustls = rustls.with_root_certificates(roots).with_no_client_auth();
+        for builder in [
+            trusting(&own),
+            Client::builder().tls_backend_preconfigured(rustls),
+        ] {
+            let client = builder.build().unwrap();
+            get(&client, &outside.url("/")).await.unwrap();
+            let error = get(&client, &internal.url("/")).await.unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::Tls);
+        }
     });
 }

@@ -186,7 +186,7 @@ fn get_shares_the_limits_even_if_it_was_used_before() {
 }
 
 #[test]
-fn second_install_and_reconfigure_change_the_limits_of_all() {
+fn second_install_changes_the_limits_of_all_and_reconfigure_cannot() {
     alone(async {
         let server = Server::always(Reply::never());
         install(&server, connections(1));
@@ -200,7 +200,10 @@ fn second_install_and_reconfigure_change_the_limits_of_all() {
         // The client's own timeout is not in its `config()`, so it does not reach the others.
         let hasty = Client::builder().timeout(SHORT).build().unwrap();
         let wider = hasty.config().origin(server.origin(), connections(3));
-        hasty.reconfigure(wider.clone()).unwrap();
+        let error = hasty.reconfigure(wider.clone()).unwrap_err();
+        assert!(error.to_string().contains("`install`"), "{error}");
+        until_queued(&server, 2).await;
+        watertight::install(wider.clone()).unwrap();
         server.until_hits(3).await;
         let expected = Config::new().origin(server.origin(), connections(3));
         assert_eq!(
@@ -212,5 +215,18 @@ fn second_install_and_reconfigure_change_the_limits_of_all() {
         assert_eq!(error.kind(), ErrorKind::Config);
         until_queued(&server, 1).await;
         assert_eq!(server.sockets().accepted(), 3);
+    });
+}
+
+#[test]
+fn client_cannot_raise_the_configured_max_body() {
+    alone(async {
+        let server = Server::always(Reply::ok("four"));
+        install(&server, connections(1).max_body(3));
+        for own in [None, Some(100)] {
+            let client = Client::builder().max_body(own).build().unwrap();
+            let error = get(&client, &server.url("/")).await.unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::BodyTooLarge);
+        }
     });
 }

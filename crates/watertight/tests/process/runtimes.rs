@@ -80,3 +80,44 @@ fn blocking_clients_that_come_and_go_share_a_connection_with_async_ones() {
         assert_eq!(connections_used(&server), [0; 6]);
     });
 }
+
+#[cfg(feature = "blocking")]
+#[test]
+fn blocking_call_from_a_callback_holds_up_nothing() {
+    use watertight::{Proxy, blocking};
+
+    alone(async {
+        let (directory, server) = (
+            Server::always(Reply::ok("direct")),
+            Server::always(Reply::ok("")),
+        );
+        install(&server, connections(16));
+        let ask = directory.url("/");
+        let proxy = Proxy::custom(move |_| {
+            assert_eq!(blocking::get(&ask).unwrap().text().unwrap(), "direct");
+            None::<String>
+        });
+        let client = Client::builder().proxy(proxy).build().unwrap();
+        let calls: Vec<_> = (0..16).map(|_| start(&client, server.url("/"))).collect();
+        for call in calls {
+            call.await.unwrap().unwrap();
+        }
+        assert!(directory.hits() > 0);
+    });
+}
+
+#[cfg(feature = "blocking")]
+#[test]
+fn blocking_get_does_not_wait_for_the_runtime_of_an_earlier_async_get() {
+    alone(async {
+        let server = Server::always(Reply::ok(""));
+        let url = server.url("/");
+        let calls = tokio::task::spawn_blocking(move || {
+            let parked = Builder::new_current_thread().enable_all().build().unwrap();
+            parked.block_on(watertight::get(&url)).unwrap();
+            watertight::blocking::get(&url).map(drop)
+        });
+        calls.await.unwrap().unwrap();
+        assert_eq!(connections_used(&server), [0, 1]);
+    });
+}

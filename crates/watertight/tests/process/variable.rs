@@ -62,8 +62,8 @@ fn bad_file_fails_build_and_the_requests_of_new() {
         assert_eq!(server.sockets().accepted(), 0);
 
         write(&server, "connections = 2");
-        get(&Client::new(), &server.url("/")).await.unwrap();
         watertight::get(server.url("/")).await.unwrap();
+        get(&Client::new(), &server.url("/")).await.unwrap();
         assert_eq!(connections_used(&server), [0, 0]);
     });
 }

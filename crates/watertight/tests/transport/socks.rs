@@ -215,3 +215,20 @@ fn the_proxy_variables_may_name_socks() {
     assert_eq!(fetched_under(&variables, "http://a.test"), "hi");
     assert_eq!(socks.asked(), ["5 ann:pw@a.test:80"]);
 }
+
+#[tokio::test]
+async fn proxy_that_chooses_a_password_which_was_not_offered_fails_the_dial() {
+    let server = Server::builder().raw(|mut wire| async move {
+        wire.read_exact(&mut [0; 3]).await?;
+        wire.write_all(&[5, 2]).await?;
+        wire.read_u8().await.map(drop)
+    });
+    let proxy = Proxy::all(format!("socks5h://{}", server.addr())).unwrap();
+    let client = builder().proxy(proxy).build().unwrap();
+    let error = client.get("http://api.test/").send().await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Connect);
+    assert!(
+        format!("{error:?}").contains("wants a user and a password"),
+        "{error:?}"
+    );
+}

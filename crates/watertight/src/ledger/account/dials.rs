@@ -36,6 +36,7 @@ pub(crate) struct Dials {
     /// A dial failed with no connection to show that dialling can work. No more start until the
     /// rest have ended, so that the last failure can fail every waiter.
     failing: bool,
+    has_connected: bool,
 }
 
 impl DialsByConnector {
@@ -77,6 +78,13 @@ impl DialsByConnector {
             wanted(dials).then_some(first)
         });
         firsts.min().map(|(_, &id)| id)
+    }
+
+    /// Whether another connector has reached the origin and this one never has. Its failed dials
+    /// then say more about its own proxy, roots or timeout than about the origin.
+    pub(crate) fn is_outdone(&self, connector: ConnectorId) -> bool {
+        let mut connected = self.all.iter().filter(|it| it.has_connected).peekable();
+        connected.peek().is_some() && connected.all(|it| it.connector != connector)
     }
 
     /// A connector that has more dials under way than requests that wait for them.
@@ -160,7 +168,7 @@ impl Dials {
 
     /// A dial that offered every protocol has succeeded.
     pub(crate) fn connected(&mut self, http2: bool) {
-        self.failing = false;
+        (self.failing, self.has_connected) = (false, true);
         match http2 {
             true => self.protocol = Protocol::Http2,
             false => (self.protocol, self.streams) = (Protocol::Http1, None),

@@ -84,7 +84,10 @@ impl Ledger {
             }
         }
         if !carries {
-            let verdict = Verdict::of_error(kind);
+            let verdict = match self.accounts[origin].endpoint.dials.is_outdone(connector) {
+                true => Verdict::Ours,
+                false => Verdict::of_error(kind),
+            };
             let meter = &mut self.accounts[origin].meter;
             meter.judged(verdict);
             meter.vitals.dial_failed(kind, self.now);

@@ -98,6 +98,8 @@ impl Socks {
                     .await?;
             }
             (false, None) => {
+                let (reader, writer) = tokio::io::split(socket);
+                let socket = tokio::io::join(NoPassword { reader, seen: 0 }, writer);
                 Socks5Stream::connect_with_socket(socket, target).await?;
             }
         }
@@ -113,5 +115,36 @@ impl Socks {
         _: Option<SocketAddr>,
     ) -> std::result::Result<(), BoxError> {
         Err("this build has no SOCKS".into())
+    }
+}
+
+/// Reads a SOCKS5 proxy's answers, and fails if it chooses a password though none was offered.
+/// tokio-socks would panic on that.
+#[cfg(feature = "socks")]
+struct NoPassword<R> {
+    reader: R,
+    /// How many bytes have been read.
+    seen: usize,
+}
+
+#[cfg(feature = "socks")]
+impl<R: tokio::io::AsyncRead + Unpin> tokio::io::AsyncRead for NoPassword<R> {
+    fn poll_read(
+        mut self: std::pin::Pin<&mut Self>,
+        cx: &mut std::task::Context<'_>,
+        buffer: &mut tokio::io::ReadBuf<'_>,
+    ) -> std::task::Poll<std::io::Result<()>> {
+        const METHOD_AT: usize = 1;
+        const PASSWORD: u8 = 2;
+
+        let before = buffer.filled().len();
+        std::task::ready!(std::pin::Pin::new(&mut self.reader).poll_read(cx, buffer))?;
+        let new = &buffer.filled()[before..];
+        let method = METHOD_AT.checked_sub(self.seen).and_then(|at| new.get(at));
+        self.seen += new.len();
+        std::task::Poll::Ready(match method {
+            Some(&PASSWORD) => Err(std::io::Error::other("it wants a user and a password")),
+            _ => Ok(()),
+        })
     }
 }

@@ -30,6 +30,9 @@ pub(crate) struct TlsOptions {
     pub(crate) max_version: Option<Version>,
     pub(crate) omits_sni: bool,
     pub(crate) logs_keys: bool,
+    /// Whether these options prevail over the configuration's files where the two conflict. They
+    /// do for a client of the process's pools, whose author has never seen that configuration.
+    pub(crate) prevail: bool,
     preconfigured: Option<Result<TlsConfig>>,
 }
 
@@ -40,7 +43,7 @@ impl TlsOptions {
         self.preconfigured = Some(TlsConfig::adopt(&config));
     }
 
-    pub(in crate::transport) fn check(&self) -> Result<()> {
+    pub(crate) fn warn_of_replaced_options(&self) {
         let is_preconfigured = self.preconfigured.is_some();
         let has_replaced_options = self.only_these_roots
             || !self.roots.is_empty()
@@ -51,6 +54,10 @@ impl TlsOptions {
                 "a preconfigured rustls config replaces the builder's roots, identity and versions"
             );
         }
+    }
+
+    pub(in crate::transport) fn check(&self) -> Result<()> {
+        let is_preconfigured = self.preconfigured.is_some();
         let mistake = match () {
             () if !self.allows(Version::TLS_1_2) && !self.allows(Version::TLS_1_3) => {
                 "the minimum and maximum TLS versions allow neither TLS 1.2 nor TLS 1.3"
@@ -83,6 +90,7 @@ impl TlsOptions {
             max_version,
             omits_sni,
             logs_keys,
+            prevail: _,
             preconfigured,
         } = self;
         fn parts(Identity { chain, key }: &Identity) -> impl PartialEq {
@@ -108,7 +116,7 @@ impl TlsOptions {
     }
 
     fn build(&self, files: &TlsFiles) -> Result<TlsConfig> {
-        if *files == TlsFiles::default() {
+        if *files == TlsFiles::default() || self.prevail && self.preconfigured.is_some() {
             return match self.preconfigured.clone() {
                 Some(config) => Ok(config?.adjusted(self)),
                 None => TlsConfig::new(self),
@@ -121,11 +129,15 @@ impl TlsOptions {
             ));
         }
         let mut options = self.clone();
-        if let Some(path) = &files.ca_file {
+        if let Some(path) = &files.ca_file
+            && !(self.prevail && self.only_these_roots)
+        {
             let root = read_pem("tls.ca_file", path, Certificate::from_pem)?;
             options.roots.push(root);
         }
-        if let (Some(chain), Some(key)) = (&files.cert_file, &files.key_file) {
+        if let (Some(chain), Some(key)) = (&files.cert_file, &files.key_file)
+            && !(self.prevail && self.identity.is_some())
+        {
             options.identity = Some(Identity {
                 chain: read_pem("tls.cert_file", chain, certificates)?,
                 key: read_pem("tls.key_file", key, private_key)?,
