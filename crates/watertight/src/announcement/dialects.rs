@@ -9,6 +9,7 @@ use super::{LimitUnit, Reading, Refill};
 
 /// The headers of one limit, as one family of APIs names them.
 pub(super) struct Dialect {
+    /// It must have the word `limit` in it, or it is never looked for.
     remaining: &'static str,
     limit: &'static str,
     unit: LimitUnit,
@@ -82,6 +83,11 @@ pub(super) const DIALECTS: &[Dialect] = &[
 ];
 
 impl Dialect {
+    /// Whether a response with these header names may speak this dialect.
+    pub(super) fn is_among(&self, names: &[&str]) -> bool {
+        names.contains(&self.remaining)
+    }
+
     /// What `headers` say in this dialect, if they speak it and make sense.
     pub(super) fn read(&self, headers: &HeaderMap) -> Option<Reading> {
         let said = text(headers, self.remaining)?;

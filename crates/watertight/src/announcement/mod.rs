@@ -11,7 +11,8 @@ mod wait;
 
 use std::time::Duration;
 
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, HeaderName, StatusCode};
+use smallvec::SmallVec;
 
 pub(crate) use wait::Wait;
 
@@ -78,17 +79,25 @@ pub(crate) enum Refill {
 impl Announcement {
     pub(crate) fn read(status: StatusCode, headers: &HeaderMap) -> Self {
         let mut readings: Vec<Reading> = Vec::new();
+        // Looking a header up by its name's text is slow, so the names are gone through once.
+        let (mut limit_names, mut may_state_wait) = (SmallVec::<[&str; 16]>::new(), false);
+        for name in headers.keys().map(HeaderName::as_str) {
+            if name.contains("limit") {
+                limit_names.push(name);
+            }
+            may_state_wait |= name.contains("retry-after");
+        }
         // A response from a cache tells of somebody else's request, some time ago.
-        let age = values::text(headers, "age").and_then(values::number);
-        if age.is_none_or(|age| age == 0.0) {
-            let by_table = (dialects::DIALECTS.iter()).filter_map(|dialect| dialect.read(headers));
-            readings.extend(ietf::read(headers).chain(by_table));
+        let age = || values::text(headers, "age").and_then(values::number);
+        if !limit_names.is_empty() && age().is_none_or(|age| age == 0.0) {
+            let spoken = (dialects::DIALECTS.iter()).filter(|it| it.is_among(&limit_names));
+            readings.extend(ietf::read(headers).chain(spoken.filter_map(|it| it.read(headers))));
         }
         if readings.len() > MOST_READINGS {
             readings.sort_by(|a, b| a.share_left().total_cmp(&b.share_left()));
             readings.truncate(MOST_READINGS);
         }
-        let wait = Wait::stated(headers);
+        let wait = may_state_wait.then(|| Wait::stated(headers)).flatten();
         let spent = readings.iter().any(|reading| reading.remaining < 1.0);
         let reception = match status {
             StatusCode::TOO_MANY_REQUESTS => Reception::OverLimit,
