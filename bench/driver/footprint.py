@@ -117,6 +117,8 @@ def watching(lab: Lab) -> Result:
     """With many origins: the history's memory, and a healthy call's worst time beside a dashboard."""
     origins = crowd(lab.count(5_000))
     sidecar = Sidecar(lab, through_nginx(lab, 256, 1) + "".join(f'[origins."{origin}"]\n' for origin in origins))
+    # What reading the configuration took is given back first.
+    time.sleep(lab.seconds(REST_SECONDS))
     before = sidecar.megabytes()
     # Each origin is called in more separate seconds than it may have points, so the history is full.
     for _ in range(1 if lab.smoke else 32):
