@@ -42,7 +42,11 @@ impl Ledger {
             self.admit_newcomer(origin, id);
             self.keep_queue_bounded(origin, id);
         }
-        self.settle_admitted(origin);
+        match self.requests.contains_key(id) {
+            true => self.settle_admitted(origin),
+            // What has turned the newcomer away may by now rule out a queued request too.
+            false => self.settle(origin),
+        }
         id
     }
 

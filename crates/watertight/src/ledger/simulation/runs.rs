@@ -141,6 +141,19 @@ fn promises_hold_with_several_connectors_and_a_changing_plan() {
     simulate(7, features).require(&["socket made way", "circuit_open", "slices", "loan"]);
 }
 
+#[test]
+fn promises_hold_with_several_connectors_while_following_the_api() {
+    let features = Features {
+        loans: true,
+        policies: true,
+        changes: true,
+        levels: true,
+        following: true,
+        connectors: true,
+    };
+    simulate(7, features).require(&["socket made way", "API's limit spent"]);
+}
+
 fn simulate(test: u64, features: Features) -> Seen {
     let mut seen = Seen::default();
     // The checks of levels take twice as long.
