@@ -13,7 +13,6 @@ type Gauge = Metric<fn(&SidecarStats) -> usize>;
 
 #[rustfmt::skip]
 const GAUGES: &[Gauge] = &[
-    ("start_time_seconds", "When the sidecar started, in Unix time.", |s| s.started as usize),
     ("callers", "Connections from callers.", |s| s.callers),
     ("draining", "1 while the sidecar shuts down.", |s| s.draining.into()),
     ("reload_failed", "1 if the latest reload was rejected.", |s| s.last_reload.as_ref().is_some_and(|it| it.error.is_some()).into()),
@@ -24,6 +23,12 @@ pub(super) fn encode(encoder: &mut DescriptorEncoder, stats: &SidecarStats) -> f
         let mut metric = encoder.encode_descriptor(name, help, None, MetricType::Gauge)?;
         metric.encode_gauge(&read(stats))?;
     }
+    // With its fraction, or a restart within the second would not show.
+    let help = "When the sidecar started, in Unix time.";
+    let mut metric =
+        encoder.encode_descriptor("start_time_seconds", help, None, MetricType::Gauge)?;
+    metric.encode_gauge(&stats.started)?;
+
     let help = "Calls that the sidecar refused before they reached a pool.";
     let mut metric = encoder.encode_descriptor("own_refusals", help, None, MetricType::Counter)?;
     for (kind, &count) in &stats.own_refusals {
