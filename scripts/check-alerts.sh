@@ -7,7 +7,7 @@
 . "$(dirname "$0")/lib.sh"
 
 need redis-server
-build -p watertight-cli
+build --bin watertight
 
 # Installing Debian's prometheus would start its server, so only unpack the programs.
 PATH=$PATH:$root/target/prometheus/usr/bin

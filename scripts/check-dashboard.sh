@@ -13,7 +13,7 @@ need ip iproute2
 need redis-server
 need unshare util-linux
 need_node_modules
-build -p watertight-cli
+build --bin watertight
 make_certificates
 
 unshare=(unshare --net)

@@ -5,7 +5,7 @@
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-build -p watertight-cli
+build --bin watertight
 tools=$root/target/lychee
 PATH=$PATH:$tools/bin
 if ! command -v lychee >/dev/null; then

@@ -4,7 +4,7 @@
 source "$(dirname "$0")/lib.sh"
 
 need /usr/bin/time time
-build -p checks
+build --bin checks
 
 gibibyte=$((1 << 30))
 port=$(free_port) sink=$(free_port)

@@ -4,7 +4,7 @@
 # shellcheck source=scripts/lib.sh
 source "$(dirname "$0")/lib.sh"
 
-build -p checks -p watertight --bin checks --example fan_out
+build --bin checks --example fan_out
 
 http=$(free_port) https=$(free_port) http2=$(free_port) backend=$(free_port) stalled=$(free_port)
 

@@ -13,7 +13,7 @@ node_modules/.bin/eslint --max-warnings 0 packages/node packages/mocks
 node_modules/.bin/tsc --project tsconfig.json
 
 if [ $# -eq 0 ]; then
-  build -p watertight-cli
+  build --bin watertight
   # Without its symbols, it packs in a fraction of the time.
   strip -o "$tmp/watertight" "$bin/watertight"
   package=$(packages/node/pack.sh "$tmp/watertight" "$tmp")

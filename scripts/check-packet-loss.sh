@@ -9,7 +9,7 @@ if [ "${1:-}" != --in-namespace ]; then
   need unshare util-linux
   need curl
   need python3
-  build --workspace --bin watertight
+  build --bin watertight
   unshare=(unshare --net)
   [ "$EUID" -eq 0 ] || unshare+=(--map-root-user)
   "${unshare[@]}" scripts/check-packet-loss.sh --in-namespace

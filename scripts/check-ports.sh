@@ -6,7 +6,7 @@ source "$(dirname "$0")/lib.sh"
 
 need ip iproute2
 need unshare util-linux
-build -p checks
+build --bin checks
 
 unshare=(unshare --net)
 [ "$EUID" -eq 0 ] || unshare+=(--map-root-user)

@@ -9,7 +9,7 @@
 need ps procps
 need openssl
 if [ -z "${WATERTIGHT_BINARY:-}" ]; then
-  build --workspace --bin watertight
+  build --bin watertight
   # Without its symbols, it packs in a fraction of the time.
   export WATERTIGHT_BINARY=$tmp/watertight
   strip -o "$WATERTIGHT_BINARY" "$bin/watertight"

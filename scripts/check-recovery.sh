@@ -6,7 +6,7 @@
 # shellcheck source=scripts/lib.sh
 source "$(dirname "$0")/lib.sh"
 
-build -p watertight-cli
+build --bin watertight
 ulimit -Sn "$(ulimit -Hn)"
 
 # An origin that stops listening must get its port back, so the ports are not ephemeral ones.

@@ -13,8 +13,7 @@ source "$(dirname "$0")/lib.sh"
 
 need jq
 make_certificates
-# These are the features that `cargo test --workspace` uses, so its build is reused.
-build --workspace --bin watertight --example describe || fail "the build, which includes the released API"
+build --bin watertight --example describe || fail "the build, which includes the released API"
 export WATERTIGHT_BIN=$bin/watertight
 
 metadata() { cargo metadata --no-deps --format-version 1 | jq -r ".packages[] | select(.name == \"$1\") | $2"; }

@@ -7,7 +7,7 @@
 #   need COMMAND [PACKAGE]        install a Debian package if COMMAND is missing
 #   need_node_modules             install package.json's packages
 #   need_python_packages          install requirements.txt; python and the tools are under $venv
-#   build CARGO-ARGS...           cargo build; the results are under $bin
+#   build --bin NAME...           cargo build; the results are under $bin
 #   free_port                     print a loopback port that nothing listens on
 #   background COMMAND...         start COMMAND, which is stopped on exit; its pid is in $!
 #   wait_until WHAT COMMAND...    poll until COMMAND succeeds
@@ -69,7 +69,9 @@ need_python_packages() {
   "$venv/pip" install --quiet --disable-pip-version-check --requirement requirements.txt
 }
 
-build() { cargo build --quiet --all-features "$@"; }
+# Naming an example brings in the dev-dependencies. The features are then those of the README's test
+# command, whose build is reused.
+build() { cargo build --quiet --workspace --all-features --example describe "$@"; }
 
 accepts() { (: <>"/dev/tcp/127.0.0.1/$1") 2>/dev/null; }
 

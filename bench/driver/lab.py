@@ -99,9 +99,10 @@ class Lab:
 
     def build(self) -> None:
         """Builds the load and the sidecar."""
-        profile = "dev" if self.smoke else "release"
-        packages = ["-p", "bench", "-p", "watertight-cli"]
-        subprocess.run(["cargo", "build", "--profile", profile, *packages], cwd=ROOT, check=True)
+        # A smoke run has the features of the README's test command, whose build is reused.
+        as_tested = ["--workspace", "--all-features", "--example=describe", "--bins"]
+        selection = as_tested if self.smoke else ["--release", "-p", "bench", "-p", "watertight-cli"]
+        subprocess.run(["cargo", "build", *selection], cwd=ROOT, check=True)
 
     def count(self, full: int) -> int:
         """A number of requests, origins or waiters; a token one in a smoke run."""

@@ -13,7 +13,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/../lib.sh"
 need curl
 need jq
 need_node_modules
-build -p watertight-cli
+build --bin watertight
 
 get() { curl --silent --show-error --fail --max-time 30 "$@"; }
 
