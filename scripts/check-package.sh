@@ -7,8 +7,10 @@
 
 # One folder for all four builds, so that the dependencies are built once.
 export CARGO_TARGET_DIR=$root/target/package-check
+export CARGO_PROFILE_DEV_DEBUG=false CARGO_INCREMENTAL=0
 version=$(cargo pkgid -p watertight | sed 's/.*[#@]//')
-cargo package --quiet --allow-dirty --locked -p watertight -p watertight-cli
+# Both packages are built below, as their users build them.
+cargo package --quiet --allow-dirty --locked --no-verify -p watertight -p watertight-cli
 for crate in watertight watertight-cli; do
   tar -xzf "$CARGO_TARGET_DIR/package/$crate-$version.crate" -C "$tmp"
   for file in README.md LICENSE-MIT LICENSE-APACHE; do
