@@ -4,7 +4,8 @@
 source "$(dirname "$0")/lib.sh"
 
 need /usr/bin/time time
-build --bin checks
+# With the workspace's features, reqwest would want a provider for TLS.
+cargo build --quiet -p checks
 
 gibibyte=$((1 << 30))
 port=$(free_port) sink=$(free_port)

@@ -6,7 +6,8 @@ source "$(dirname "$0")/lib.sh"
 
 need ip iproute2
 need unshare util-linux
-build --bin checks
+# With the workspace's features, reqwest would want a provider for TLS.
+cargo build --quiet -p checks
 
 unshare=(unshare --net)
 [ "$EUID" -eq 0 ] || unshare+=(--map-root-user)
