@@ -1,4 +1,4 @@
-//! The binary's allocator. mimalloc takes less time than the system's, and gives a burst's memory back.
+//! The binary's allocator. It is mimalloc, which gives a burst's memory back to the system.
 
 use std::time::Duration;
 
