@@ -53,6 +53,15 @@ export const access = {
       }
     };
 
+    /**
+     * Follows the link that has the focus. The page hears of that later, and keys that are pressed meanwhile go first.
+     * @param {string} selector What takes the focus in the new view.
+     */
+    const follow = async (selector) => {
+      await page.keyboard.press("Enter");
+      await scene.see(`${selector}:focus`, /./);
+    };
+
     const link = `${cardOf(last)} h3 a`;
     await tabTo(link);
     scene.every(300, "last/");
@@ -60,7 +69,7 @@ export const access = {
     await scene.polls(3);
     assert.ok(await hasFocus(`${link}:focus-visible`), "the card lost the focus when it moved to the front");
 
-    await page.keyboard.press("Enter");
+    await follow("#view");
     await tabTo(".axis input");
     await page.keyboard.press("ArrowLeft");
     const moment = await scene.see(".moment", /^At /);
@@ -70,9 +79,8 @@ export const access = {
     assert.match(spoken, new RegExp(`^${moment}, Failing, Answered 0/s, Errors [\\d.]+/s`));
 
     await tabTo("#back", "Shift+Tab");
-    await page.keyboard.press("Enter");
+    await follow(link);
     await scene.see("#view-title", "Origins");
-    assert.ok(await hasFocus(link), "the focus did not return to the card");
 
     await tabTo("#pause", "Shift+Tab");
     await page.keyboard.press("Space");
