@@ -1,5 +1,5 @@
 //! Each thing that the ledger can find when it looks at a level's health: the state that it means,
-//! its words, and the setting that bears on it. `ledger/diagnosis.rs` decides which applies.
+//! its words, and the setting that bears on it. `ledger/diagnosis/` decides which applies.
 
 use std::error::Error as StdError;
 use std::fmt;

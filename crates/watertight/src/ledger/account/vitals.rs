@@ -1,5 +1,5 @@
 //! What has lately happened to the calls of an origin or a route, as evidence of its health.
-//! `ledger/diagnosis.rs` reads it, and no decision about a request does.
+//! `ledger/diagnosis/` reads it, and no decision about a request does.
 
 use std::time::Duration;
 

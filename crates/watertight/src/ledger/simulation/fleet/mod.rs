@@ -21,8 +21,9 @@ use crate::labels::Tenant;
 use crate::ledger::*;
 
 const ORIGIN: &str = "http://api.test";
-/// As in `pool/fleet/renewals.rs`.
+/// As in `fleet/store.rs`.
 const CALL_TIMEOUT: Duration = Duration::from_millis(700);
+/// As in `pool/fleet/renewals.rs`.
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 fn secs(seconds: f64) -> Duration {
