@@ -4,6 +4,14 @@ use super::{Features, Seen, World};
 
 const EVENTS_PER_SEED: usize = 1_000;
 const SEEDS_PER_TEST: u64 = 250;
+const EVERYTHING: Features = Features {
+    loans: true,
+    policies: true,
+    changes: true,
+    levels: true,
+    following: true,
+    connectors: true,
+};
 
 #[test]
 fn promises_hold_for_strict_pools() {
@@ -53,11 +61,10 @@ fn promises_hold_with_rates_and_breakers() {
 #[test]
 fn promises_hold_with_everything_and_a_changing_plan() {
     let features = Features {
-        loans: true,
-        policies: true,
-        changes: true,
         levels: false,
-        ..Features::default()
+        following: false,
+        connectors: false,
+        ..EVERYTHING
     };
     simulate(3, features).require(&[
         "reconfigured",
@@ -73,11 +80,9 @@ fn promises_hold_with_everything_and_a_changing_plan() {
 #[test]
 fn promises_hold_with_routes_tenants_and_quotas() {
     let features = Features {
-        loans: true,
-        policies: true,
-        changes: true,
-        levels: true,
-        ..Features::default()
+        following: false,
+        connectors: false,
+        ..EVERYTHING
     };
     simulate(4, features).require(&[
         "route's limit met",
@@ -95,12 +100,8 @@ fn promises_hold_with_routes_tenants_and_quotas() {
 #[test]
 fn promises_hold_while_following_the_api() {
     let features = Features {
-        loans: true,
-        policies: true,
-        changes: true,
-        levels: true,
-        following: true,
         connectors: false,
+        ..EVERYTHING
     };
     simulate(5, features).require(&[
         "origin paused",
@@ -131,27 +132,15 @@ fn promises_hold_with_several_connectors() {
 #[test]
 fn promises_hold_with_several_connectors_and_a_changing_plan() {
     let features = Features {
-        loans: true,
-        policies: true,
-        changes: true,
-        levels: true,
         following: false,
-        connectors: true,
+        ..EVERYTHING
     };
     simulate(7, features).require(&["socket made way", "circuit_open", "slices", "loan"]);
 }
 
 #[test]
 fn promises_hold_with_several_connectors_while_following_the_api() {
-    let features = Features {
-        loans: true,
-        policies: true,
-        changes: true,
-        levels: true,
-        following: true,
-        connectors: true,
-    };
-    simulate(7, features).require(&["socket made way", "API's limit spent"]);
+    simulate(7, EVERYTHING).require(&["socket made way", "API's limit spent"]);
 }
 
 fn simulate(test: u64, features: Features) -> Seen {
