@@ -6,7 +6,7 @@ use testkit::{Authority, ClosedPort, Reply, Server, Sockets, within};
 use watertight::dns::{Addrs, Name, Resolve, Resolving};
 use watertight::{Client, ErrorKind, OriginConfig};
 
-use crate::{builder, failed_dial, get, trusting};
+use crate::{assert_rejects, builder, failed_dial, get, trusting};
 
 /// Answers by the number of lookups before this one.
 struct Scripted<F>(F, AtomicUsize);
@@ -168,13 +168,7 @@ async fn dial_gives_up_after_three_failed_handshakes() {
     let addresses: Vec<_> = servers.iter().map(Server::addr).collect();
     let client = trusting(&Authority::new()).resolve_to_addrs("localhost", &addresses);
 
-    failed_dial(
-        &client.build().unwrap(),
-        "https://localhost",
-        ErrorKind::Tls,
-        "certificate",
-    )
-    .await;
+    assert_rejects(client, "https://localhost", "certificate").await;
 
     assert_eq!(all.accepted(), 3);
 }

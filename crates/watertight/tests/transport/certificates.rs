@@ -3,7 +3,7 @@ use std::fs;
 use testkit::{Authority, Reply, Server};
 use watertight::{Certificate, ClientBuilder, Config, ErrorKind, Identity, OriginConfig};
 
-use crate::{builder, failed_dial, get, root, trusting};
+use crate::{assert_rejects, builder, failed_dial, get, root, trusting};
 
 fn server(authority: &Authority) -> Server {
     Server::builder().tls(authority).always(Reply::ok("safe"))
@@ -11,10 +11,6 @@ fn server(authority: &Authority) -> Server {
 
 async fn assert_reaches(builder: ClientBuilder, url: &str) {
     assert_eq!(get(&builder.build().unwrap(), url).await.unwrap(), "safe");
-}
-
-async fn assert_rejects(builder: ClientBuilder, url: &str, words: &str) {
-    failed_dial(&builder.build().unwrap(), url, ErrorKind::Tls, words).await;
 }
 
 #[tokio::test]

@@ -3,13 +3,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
-use testkit::{Authority, Reply, Server, within};
+use testkit::{Authority, Server, within};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, copy, sink};
 use tokio::sync::mpsc;
 use tokio_rustls::TlsAcceptor;
 use watertight::{Certificate, ErrorKind, OriginConfig, Protocol, Version, tls};
 
-use crate::{builder, failed_dial, get, trusting};
+use crate::{assert_rejects, builder, failed_dial, get, http2_origin, trusting};
 
 /// An origin whose one answer on each connection describes the handshake, and its URL.
 fn describing(config: ServerConfig) -> (Server, String) {
@@ -81,10 +81,7 @@ async fn expired_certificate_is_rejected_though_its_root_is_trusted() {
 #[tokio::test]
 async fn alpn_follows_the_origins_protocol_and_then_the_builders() {
     let authority = Authority::new();
-    let server = Server::builder()
-        .tls(&authority)
-        .http2()
-        .always(Reply::ok(""));
+    let server = http2_origin(&authority, "");
     let asking = |protocol| OriginConfig::new().protocol(protocol);
     let base = || trusting(&authority);
 
@@ -112,10 +109,7 @@ async fn alpn_follows_the_origins_protocol_and_then_the_builders() {
 #[tokio::test]
 async fn callers_own_rustls_config_is_used_and_still_negotiates_http2() {
     let authority = Authority::new();
-    let server = Server::builder()
-        .tls(&authority)
-        .http2()
-        .always(Reply::ok(""));
+    let server = http2_origin(&authority, "");
     let mut roots = RootCertStore::empty();
     roots.add(authority.der()).unwrap();
     let provider = authority.server_config(false).crypto_provider().clone();
@@ -150,13 +144,7 @@ async fn https_to_a_plain_port_suggests_http() {
         copy(&mut wire, &mut sink()).await.map(drop)
     });
     let url = format!("https://{}", server.addr());
-    failed_dial(
-        &builder().build().unwrap(),
-        &url,
-        ErrorKind::Tls,
-        "plain http://",
-    )
-    .await;
+    assert_rejects(builder(), &url, "plain http://").await;
 }
 
 #[tokio::test]

@@ -22,7 +22,7 @@ mod tls_options;
 #[cfg(unix)]
 mod unix;
 
-use testkit::{Authority, within};
+use testkit::{Authority, Reply, Server, within};
 use watertight::{Certificate, Client, ClientBuilder, Error, ErrorKind};
 
 /// A builder that ignores the machine's proxy.
@@ -36,6 +36,12 @@ fn root(authority: &Authority) -> Certificate {
 
 fn trusting(authority: &Authority) -> ClientBuilder {
     builder().tls_certs_only([root(authority)])
+}
+
+/// An origin that answers `body` over TLS and HTTP/2.
+fn http2_origin(authority: &Authority, body: &'static str) -> Server {
+    let server = Server::builder().tls(authority).http2();
+    server.always(Reply::ok(body))
 }
 
 async fn get(client: &Client, url: &str) -> watertight::Result<String> {
@@ -52,4 +58,13 @@ async fn failed_dial(client: &Client, url: &str, kind: ErrorKind, words: &str) -
         "{error:?}"
     );
     error
+}
+
+async fn assert_rejects(builder: ClientBuilder, url: &str, words: &str) {
+    failed_dial(&builder.build().unwrap(), url, ErrorKind::Tls, words).await;
+}
+
+/// The certificate that answers for `url` must be refused as another host's.
+async fn assert_name_mismatch(client: &Client, url: &str) {
+    failed_dial(client, url, ErrorKind::Tls, "not valid for name").await;
 }

@@ -5,7 +5,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use watertight::{Client, ErrorKind, NoProxy, OriginConfig, Proxy, Version};
 
 use crate::mock_proxy::MockProxy;
-use crate::{builder, failed_dial, get, trusting};
+use crate::{assert_name_mismatch, builder, failed_dial, get, trusting};
 
 /// `user:p@ss`
 const CREDENTIALS: &str = "Basic dXNlcjpwQHNz";
@@ -73,13 +73,7 @@ async fn certificate_inside_the_tunnel_must_be_the_origins() {
         .proxy(with_credentials(&proxy.url))
         .build();
 
-    failed_dial(
-        &client.unwrap(),
-        "https://other.test",
-        ErrorKind::Tls,
-        "not valid for name",
-    )
-    .await;
+    assert_name_mismatch(&client.unwrap(), "https://other.test").await;
 }
 
 #[tokio::test]

@@ -9,7 +9,7 @@ use tokio::net::TcpStream;
 use watertight::{Config, ErrorKind, OriginConfig, Proxy};
 
 use crate::environment::fetched_under;
-use crate::{builder, failed_dial, get, trusting};
+use crate::{assert_name_mismatch, builder, failed_dial, get, http2_origin, trusting};
 
 /// A SOCKS proxy that leads to one origin, whatever it is asked for. It refuses the password `bad`.
 struct MockSocks {
@@ -130,10 +130,7 @@ async fn each_scheme_gives_the_proxy_a_name_or_an_address_as_it_says() {
 #[tokio::test]
 async fn tls_runs_through_the_proxy_and_basic_auth_signs_in_to_it() {
     let authority = Authority::new();
-    let origin = Server::builder()
-        .tls(&authority)
-        .http2()
-        .always(Reply::ok("safe"));
+    let origin = http2_origin(&authority, "safe");
     let socks = MockSocks::to(&origin);
     let proxy = Proxy::all(socks.url("socks5h://old:old@")).unwrap();
     let client = trusting(&authority).proxy(proxy.basic_auth("ann", "pw"));
@@ -141,13 +138,7 @@ async fn tls_runs_through_the_proxy_and_basic_auth_signs_in_to_it() {
 
     assert_eq!(get(&client, "https://a.origin.test").await.unwrap(), "safe");
     assert_eq!(socks.asked(), ["5 ann:pw@a.origin.test:443"]);
-    failed_dial(
-        &client,
-        "https://wrong.test",
-        ErrorKind::Tls,
-        "not valid for name",
-    )
-    .await;
+    assert_name_mismatch(&client, "https://wrong.test").await;
 }
 
 #[tokio::test]

@@ -11,10 +11,10 @@ use testkit::{Authority, Reply, Server};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio_rustls::TlsAcceptor;
 use watertight::tls::{CertificateRevocationList, TlsInfo, Version};
-use watertight::{Certificate, ClientBuilder, ErrorKind, Proxy};
+use watertight::{Certificate, ClientBuilder, Proxy};
 
 use crate::mock_proxy::MockProxy;
-use crate::{builder, failed_dial, get, trusting};
+use crate::{assert_rejects, builder, get, http2_origin, trusting};
 
 /// An origin that answers with the name that the handshake asked for.
 fn naming(config: ServerConfig) -> Server {
@@ -108,10 +108,6 @@ impl Revoking {
     }
 }
 
-async fn assert_rejects(builder: ClientBuilder, url: &str, words: &str) {
-    failed_dial(&builder.build().unwrap(), url, ErrorKind::Tls, words).await;
-}
-
 #[tokio::test]
 async fn a_certificate_passes_only_if_its_authoritys_list_does_not_revoke_it() {
     let (ca, other) = (Revoking::new("ours"), Revoking::new("other"));
@@ -201,10 +197,7 @@ async fn tls_info_holds_the_origins_certificate_and_version() {
 #[tokio::test]
 async fn tls_info_comes_with_every_http2_response_and_never_describes_a_proxy() {
     let authority = Authority::new();
-    let secure = Server::builder()
-        .tls(&authority)
-        .http2()
-        .always(Reply::ok(""));
+    let secure = http2_origin(&authority, "");
     let client = trusting(&authority).tls_info(true).build().unwrap();
     for _ in 0..2 {
         let response = client.get(secure.url("/")).send().await.unwrap();

@@ -7,7 +7,7 @@ use tokio::io::copy_bidirectional;
 use tokio::net::{TcpStream, UnixSocket};
 use watertight::{ErrorKind, OriginConfig, Proxy};
 
-use crate::{builder, failed_dial, get, trusting};
+use crate::{assert_name_mismatch, builder, failed_dial, get, http2_origin, trusting};
 
 /// A Unix socket that leads to `origin`, with the shortest backlog.
 fn relay_to(origin: &Server) -> (PathBuf, TempDir) {
@@ -51,21 +51,12 @@ async fn requests_go_to_the_socket_within_their_cap_and_past_any_proxy() {
 #[tokio::test]
 async fn https_over_the_socket_checks_the_urls_name() {
     let authority = Authority::new();
-    let origin = Server::builder()
-        .tls(&authority)
-        .http2()
-        .always(Reply::ok("safe"));
+    let origin = http2_origin(&authority, "safe");
     let (path, _folder) = relay_to(&origin);
     let client = trusting(&authority).unix_socket(path).build().unwrap();
 
     assert_eq!(get(&client, "https://a.origin.test").await.unwrap(), "safe");
-    failed_dial(
-        &client,
-        "https://wrong.test",
-        ErrorKind::Tls,
-        "not valid for name",
-    )
-    .await;
+    assert_name_mismatch(&client, "https://wrong.test").await;
 }
 
 #[tokio::test]
