@@ -16,6 +16,7 @@ use watertight::stats::OriginStats;
 use crate::caller::{Answer, Caller};
 
 pub(crate) const ANY_PORT: &str = "127.0.0.1:0";
+pub(crate) const RELOADED: &str = "watertight: reloaded the configuration";
 
 /// A section that names `origin`, followed by `keys`.
 pub(crate) fn section(name: &str, origin: &Server, keys: &str) -> String {

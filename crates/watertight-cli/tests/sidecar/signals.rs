@@ -7,9 +7,7 @@ use futures_util::future::join_all;
 use rustix::process::Signal;
 use testkit::{Gate, Reply, Server, until};
 
-use crate::process::{ANY_PORT, Sidecar, section};
-
-const RELOADED: &str = "watertight: reloaded the configuration";
+use crate::process::{ANY_PORT, RELOADED, Sidecar, section};
 
 #[tokio::test]
 async fn a_reload_applies_to_queued_requests_and_open_connections() {

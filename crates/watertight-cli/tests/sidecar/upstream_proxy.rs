@@ -9,9 +9,7 @@ use testkit::{Authority, ClosedPort, Reply, Server};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional};
 use tokio::net::TcpStream;
 
-use crate::process::{ANY_PORT, Sidecar, file, section, watertight};
-
-const RELOADED: &str = "watertight: reloaded the configuration";
+use crate::process::{ANY_PORT, RELOADED, Sidecar, file, section, watertight};
 
 /// A proxy that grants any CONNECT, leads it to `origin`, and keeps its head.
 fn tunnelling_proxy(origin: SocketAddr) -> (Server, Arc<Mutex<String>>) {

@@ -9,9 +9,7 @@ use tempfile::{TempDir, tempdir};
 use testkit::{Authority, Reply, Server, until};
 
 use crate::caller::Caller;
-use crate::process::{ANY_PORT, Process, section, watertight};
-
-const RELOADED: &str = "watertight: reloaded the configuration";
+use crate::process::{ANY_PORT, Process, RELOADED, section, watertight};
 
 /// A sidecar that watches `w.toml`, which it was given by a relative path.
 struct Watching {

@@ -13,10 +13,6 @@ use watertight::{Client, Config, Error, ErrorKind};
 
 use crate::support::*;
 
-fn config(server: &Server, keys: &str) -> Config {
-    Config::from_toml(&format!("[origins.'{}']\n{keys}", server.origin())).unwrap()
-}
-
 /// Refuses `/refused` with a wait of this many seconds.
 fn refusing(seconds: &'static str) -> Server {
     Server::start(move |request| match request.path().ends_with("/refused") {

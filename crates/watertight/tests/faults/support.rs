@@ -31,6 +31,11 @@ pub(crate) fn builder() -> ClientBuilder {
     Client::builder().no_proxy()
 }
 
+/// A configuration whose one section is the server's, with these `keys` in TOML.
+pub(crate) fn config(server: &Server, keys: &str) -> Config {
+    Config::from_toml(&format!("[origins.'{}']\n{keys}", server.origin())).unwrap()
+}
+
 pub(crate) fn client_with(config: Config) -> Client {
     builder().config(config).build().unwrap()
 }

@@ -1,15 +1,11 @@
 //! Which route a request belongs to, and what routes and tenants inherit.
 
-use std::time::Duration;
-
 use http::Method;
 
 use super::mistakes::assert_told;
-use super::plan;
+use super::{A, plan, secs};
 use crate::config::*;
 use crate::labels::{Priority, TenantId};
-
-const A: &str = "http://a";
 
 const EVERY_KEY: &str = r#"
 [origins."http://a".routes.reports]
@@ -39,10 +35,6 @@ cost_quota = "7/m"
 breaker = true
 weights = { acme = 12, "Big Co." = 13 }
 "#;
-
-fn secs(seconds: u64) -> Duration {
-    Duration::from_secs(seconds)
-}
 
 /// The name of the route that takes a request such as `GET /path`, or `-`.
 fn route_of(routes: &str, request: &str) -> String {

@@ -5,12 +5,10 @@ use std::time::{Duration, Instant};
 
 use http::StatusCode;
 
-use super::plan;
+use super::{A, plan, secs};
 use crate::config::limits::MOST;
 use crate::config::plan::default_spare;
 use crate::config::*;
-
-const A: &str = "http://a";
 
 const EVERY_KEY: &str = r#"
 total_connections = 100
@@ -60,10 +58,6 @@ min_requests = 21
 stall = "22s"
 cool_down = "23s"
 "#;
-
-fn secs(seconds: u64) -> Duration {
-    Duration::from_secs(seconds)
-}
 
 fn settings(text: &str) -> Settings {
     Settings::clone(plan(text).settings(A))

@@ -9,7 +9,7 @@ mod route_settings;
 mod tenants;
 
 use testkit::{Gate, Server, until_eq};
-use watertight::{Client, Config, RequestBuilder};
+use watertight::{Client, RequestBuilder};
 
 use crate::support::*;
 
@@ -98,8 +98,4 @@ impl Scene {
         let errors = self.finish().await;
         assert!(errors.is_empty(), "{errors:?}");
     }
-}
-
-fn config(server: &Server, keys: &str) -> Config {
-    Config::from_toml(&format!("[origins.'{}']\n{keys}", server.origin())).unwrap()
 }
