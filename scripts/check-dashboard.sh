@@ -9,14 +9,10 @@
 
 need chromium
 need curl
-need ip iproute2
 need redis-server
-need unshare util-linux
 need_node_modules
 build --bin watertight
 make_certificates
 
-unshare=(unshare --net)
-[ "$EUID" -eq 0 ] || unshare+=(--map-root-user)
 CHROMIUM=$(command -v chromium) WATERTIGHT_BIN=$bin/watertight TMPDIR=$tmp \
-  "${unshare[@]}" sh -c 'ip link set lo up && exec node scripts/dashboard/main.js "$@"' sh "$@"
+  in_new_network sh -c 'ip link set lo up && exec node scripts/dashboard/main.js "$@"' sh "$@"

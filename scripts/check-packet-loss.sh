@@ -5,14 +5,10 @@
 source "$(dirname "$0")/lib.sh"
 
 if [ "${1:-}" != --in-namespace ]; then
-  need ip iproute2
-  need unshare util-linux
   need curl
   need python3
   build --bin watertight
-  unshare=(unshare --net)
-  [ "$EUID" -eq 0 ] || unshare+=(--map-root-user)
-  "${unshare[@]}" scripts/check-packet-loss.sh --in-namespace
+  in_new_network scripts/check-packet-loss.sh --in-namespace
   exit
 fi
 

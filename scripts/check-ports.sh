@@ -4,17 +4,12 @@
 # shellcheck source=scripts/lib.sh
 source "$(dirname "$0")/lib.sh"
 
-need ip iproute2
-need unshare util-linux
 # With the workspace's features, reqwest would want a provider for TLS.
 cargo build --quiet -p checks
 
-unshare=(unshare --net)
-[ "$EUID" -eq 0 ] || unshare+=(--map-root-user)
-
 # Runs in a new network namespace. Sets $sockets, $out_of_ports and $time_wait.
 run() {
-  "${unshare[@]}" bash -euo pipefail -s "$bin/checks" "$@" >"$tmp/result" <<'INSIDE'
+  in_new_network bash -euo pipefail -s "$bin/checks" "$@" >"$tmp/result" <<'INSIDE'
 ip link set lo up
 echo 40000 40199 >/proc/sys/net/ipv4/ip_local_port_range
 echo 0 >/proc/sys/net/ipv4/tcp_tw_reuse

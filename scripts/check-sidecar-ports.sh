@@ -5,11 +5,7 @@
 source "$(dirname "$0")/sidecar/common.sh"
 
 if [ "${1:-}" != --in-namespace ]; then
-  need ip iproute2
-  need unshare util-linux
-  unshare=(unshare --net)
-  [ "$EUID" -eq 0 ] || unshare+=(--map-root-user)
-  "${unshare[@]}" scripts/check-sidecar-ports.sh --in-namespace
+  in_new_network scripts/check-sidecar-ports.sh --in-namespace
   exit
 fi
 

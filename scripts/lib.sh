@@ -10,6 +10,7 @@
 #   build --bin NAME...           cargo build; the results are under $bin
 #   free_port                     print a loopback port that nothing listens on
 #   background COMMAND...         start COMMAND, which is stopped on exit; its pid is in $!
+#   in_new_network COMMAND...     run COMMAND as root of a network namespace of its own
 #   wait_until WHAT COMMAND...    poll until COMMAND succeeds
 #   wait_for_port PORT            poll until a loopback port accepts
 #   make_certificates             a throwaway $tmp/ca.pem, and $tmp/server.{pem,key} for localhost
@@ -88,6 +89,13 @@ free_port() {
 }
 
 background() { "$@" & }
+
+in_new_network() {
+  { need ip iproute2; need unshare util-linux; } </dev/null >&2
+  local unshare=(unshare --net)
+  [ "$EUID" -eq 0 ] || unshare+=(--map-root-user)
+  "${unshare[@]}" "$@"
+}
 
 wait_until() {
   local what=$1 deadline=$((SECONDS + 30))
