@@ -15,7 +15,7 @@ use super::guard::SocketGuard;
 use super::mailbox::Order;
 use super::transfer::{Transfer, TransferEnd};
 use crate::ledger::Reuse;
-use crate::transport::{CloseMode, Control, Socket};
+use crate::transport::{CloseMode, Socket};
 use crate::wire::http1::Http1Connection;
 
 /// After this long unused, a connection is checked for a close before it is used.
@@ -147,32 +147,19 @@ fn idle_limit(connection: &Http1Connection) -> Option<Duration> {
 
 /// Waits for the pool's next order, or returns `None` if the origin ends the connection first.
 async fn next_order(guard: &SocketGuard, connection: &mut Http1Connection) -> Option<Order> {
-    let mut idle = None;
+    // If the task is dropped meanwhile, as when the program ends, the origin sees an orderly close.
+    connection.control().set_close_mode(CloseMode::Fin);
     let order = poll_fn(|cx| {
         // Orders come first. If the connection has ended, the request finds out and reports it.
         if let Poll::Ready(order) = guard.mailbox.poll_order(cx) {
             return Poll::Ready(Some(order));
         }
         alarm::keep_running(&guard.pool);
-        idle.get_or_insert_with(|| IdleGuard(Some(connection.control().clone())));
         connection.poll_ended(cx).map(|()| None)
     })
     .await;
-    if let Some(idle) = &mut idle {
-        idle.0 = None;
-    }
+    connection.control().set_close_mode(CloseMode::Reset);
     order
-}
-
-/// Makes an idle connection close with a FIN if its task is dropped, as when the program ends.
-struct IdleGuard(Option<Control>);
-
-impl Drop for IdleGuard {
-    fn drop(&mut self) {
-        if let Some(control) = &self.0 {
-            control.set_close_mode(CloseMode::Fin);
-        }
-    }
 }
 
 async fn say_goodbye(connection: Http1Connection) {

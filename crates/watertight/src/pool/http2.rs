@@ -204,41 +204,43 @@ impl Http2Task {
 
 /// Runs a request to its end, and returns whether no response head came. It counts in `unread`
 /// while it waits for its caller to read.
-async fn run_stream(
-    started: (Transfer, Http2Stream),
+#[allow(clippy::manual_async_fn)] // An `async fn` would hold the transfer and the stream twice.
+fn run_stream(
+    (mut transfer, mut stream): (Transfer, Http2Stream),
     guard: &SocketGuard,
     destination: &Destination,
     unread: &AtomicUsize,
-) -> bool {
-    let (mut transfer, mut stream) = started;
-    let mut timer = pin!(sleep(LONGEST));
-    let mut continue_timer = ContinueTimer::new(&stream, transfer.read_timeout);
-    let mut end = poll_fn(|cx| {
-        continue_timer.poll(&mut stream, cx);
-        if transfer.awaiting == Awaiting::Reader {
-            unread.fetch_sub(1, Relaxed);
+) -> impl Future<Output = bool> {
+    async move {
+        let mut timer = pin!(sleep(LONGEST));
+        let mut continue_timer = ContinueTimer::new(&stream, transfer.read_timeout);
+        let mut end = poll_fn(|cx| {
+            continue_timer.poll(&mut stream, cx);
+            if transfer.awaiting == Awaiting::Reader {
+                unread.fetch_sub(1, Relaxed);
+            }
+            let end = transfer.poll(&mut stream, timer.as_mut(), cx);
+            if end.is_pending() && transfer.awaiting == Awaiting::Reader {
+                unread.fetch_add(1, Relaxed);
+            }
+            end
+        })
+        .await;
+        if stream.requires_http1() {
+            if destination.fall_back_to_http1() {
+                guard.retire();
+            } else {
+                let message = "the origin requires HTTP/1.1, which `protocol` forbids";
+                end = TransferEnd::failed(Error::new(ErrorKind::Transport, message));
+            }
         }
-        let end = transfer.poll(&mut stream, timer.as_mut(), cx);
-        if end.is_pending() && transfer.awaiting == Awaiting::Reader {
-            unread.fetch_add(1, Relaxed);
-        }
-        end
-    })
-    .await;
-    if stream.requires_http1() {
-        if destination.fall_back_to_http1() {
+        // First, so that the stream is reset before the next one is opened.
+        drop(stream);
+        if transfer.may_have_signed_in() {
             guard.retire();
-        } else {
-            let message = "the origin requires HTTP/1.1, which `protocol` forbids";
-            end = TransferEnd::failed(Error::new(ErrorKind::Transport, message));
         }
+        let unanswered = !transfer.has_head();
+        transfer.finish(end, Reuse::Yes(None), Instant::now());
+        unanswered
     }
-    // First, so that the stream is reset before the next one is opened.
-    drop(stream);
-    if transfer.may_have_signed_in() {
-        guard.retire();
-    }
-    let unanswered = !transfer.has_head();
-    transfer.finish(end, Reuse::Yes(None), Instant::now());
-    unanswered
 }

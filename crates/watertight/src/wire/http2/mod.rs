@@ -17,8 +17,8 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use h2::client::SendRequest;
 use h2::{Ping, PingPong};
-use http::header::{CONNECTION, CONTENT_LENGTH, EXPECT, TE, TRANSFER_ENCODING, UPGRADE};
-use http::{Method, Request, request};
+use http::header::{CONTENT_LENGTH, EXPECT};
+use http::{HeaderName, HeaderValue, Method, Request, request};
 use http_body::Body as _;
 
 pub(crate) use self::stream::Http2Stream;
@@ -82,13 +82,8 @@ impl Http2Connection {
         cx: &mut Context<'_>,
     ) -> Result<Http2Stream, Fault> {
         let headers = &mut head.headers;
-        for name in [CONNECTION, TRANSFER_ENCODING, UPGRADE] {
-            headers.remove(name);
-        }
-        headers.remove("keep-alive");
-        headers.remove("proxy-connection");
-        if headers.get(TE).is_some_and(|value| value != "trailers") {
-            headers.remove(TE);
+        while let Some((name, _)) = headers.iter().find(|&(name, it)| is_forbidden(name, it)) {
+            headers.remove(name.clone());
         }
         let expects_body = matches!(head.method, Method::POST | Method::PUT | Method::PATCH);
         if let Some(length) = body.size_hint().exact().filter(|&n| n > 0 || expects_body) {
@@ -150,6 +145,15 @@ impl Http2Connection {
     pub(crate) async fn say_goodbye(self) {
         drop(self.sender);
         let _ = self.driver.await;
+    }
+}
+
+/// Whether a field is about an HTTP/1.1 connection, which HTTP/2 forbids (RFC 9113, section 8.2.2).
+fn is_forbidden(name: &HeaderName, value: &HeaderValue) -> bool {
+    match name.as_str() {
+        "connection" | "keep-alive" | "proxy-connection" | "transfer-encoding" | "upgrade" => true,
+        "te" => value != "trailers",
+        _ => false,
     }
 }
 
