@@ -31,6 +31,22 @@ fn a_get_on_a_warm_connection_makes_at_most_8_allocations() {
 }
 
 #[test]
+fn a_large_body_that_is_wanted_whole_is_held_only_once() {
+    const LENGTH: usize = 4 << 20;
+    let server = Server::always(Reply::ok(vec![b'x'; LENGTH]));
+    let runtime = runtime();
+    let client = Client::builder().no_proxy().build().unwrap();
+    let fetch = async {
+        let response = client.get(server.url("/")).send().await.unwrap();
+        assert_eq!(response.bytes().await.unwrap().len(), LENGTH);
+    };
+
+    let counted = allocation_counter::measure(|| runtime.block_on(fetch));
+    println!("{} bytes at most", counted.bytes_max);
+    assert!(counted.bytes_max < LENGTH as u64 * 5 / 4);
+}
+
+#[test]
 fn a_waiting_call_costs_at_most_2_kb_beyond_its_request() {
     const WAITERS: usize = 4_000;
     let server = Server::always(Reply::never());

@@ -149,6 +149,7 @@ impl Response {
     pub fn bytes(mut self) -> impl Future<Output = Result<Bytes>> + Send {
         async move {
             self.check_length(self.body.size_hint().lower())?;
+            self.body.prefer_whole();
             let mut whole = BodyCollector::default();
             while let Some(chunk) = self.chunk().await? {
                 self.check_length(whole.len() as u64 + chunk.len() as u64)?;

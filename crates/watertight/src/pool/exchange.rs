@@ -50,6 +50,7 @@ pub(super) struct ExchangeState {
     pub(super) result: Option<WaitResult>,
     /// The part of the response body that has arrived, and that the caller has yet to take.
     pub(super) chunks: Chunks,
+    pub(super) delivery: Delivery,
 
     pub(super) caller: Option<Waker>,
     /// The connection's task, which the caller wakes by leaving, or by reading once it has `paused`.
@@ -64,6 +65,18 @@ pub(super) enum WaitResult {
     Tunnel(Socket),
     Refused(Refusal),
     Failed(Error),
+}
+
+/// How a response's body reaches its caller.
+#[derive(Default, PartialEq)]
+pub(super) enum Delivery {
+    /// The caller takes whatever the connection passes on.
+    #[default]
+    AsRead,
+    /// The same, unless the caller asks for the rest in one piece.
+    WholeOffered,
+    /// The caller has asked for one piece, and leaves the chunks for the connection to start it with.
+    WholeWanted,
 }
 
 /// A stretch of a response body.

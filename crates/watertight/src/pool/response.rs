@@ -10,7 +10,7 @@ use bytes::Bytes;
 use http_body::{Frame, SizeHint};
 use parking_lot::MutexGuard;
 
-use super::exchange::{Chunks, Exchange, ExchangeState, register};
+use super::exchange::{Chunks, Delivery, Exchange, ExchangeState, register};
 use crate::body::Body;
 use crate::error::Error;
 use crate::ledger::Outcome;
@@ -80,12 +80,28 @@ impl ResponseBody {
         }
     }
 
+    /// Says that nothing will be done with the body before its end, so it may come in one piece.
+    pub(crate) fn prefer_whole(&mut self) {
+        if let RestOfBody::Arriving(exchange) = &self.rest
+            && let mut state = exchange.lock()
+            && state.delivery == Delivery::WholeOffered
+        {
+            (state.delivery, state.paused) = (Delivery::WholeWanted, false);
+            let transfer = state.transfer.clone();
+            drop(state);
+            transfer.into_iter().for_each(Waker::wake);
+        }
+    }
+
     /// Takes all that has arrived, which lets the connection read on.
     fn refill(&mut self, cx: &Context<'_>) {
         let RestOfBody::Arriving(exchange) = &self.rest else {
             return;
         };
         let mut state = exchange.lock();
+        if state.delivery == Delivery::WholeWanted && state.chunks.end.is_none() {
+            return register(&mut state.caller, cx);
+        }
         self.chunks.append(&mut state.chunks);
         if !self.chunks.has_data() {
             register(&mut state.caller, cx);

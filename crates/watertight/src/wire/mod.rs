@@ -20,6 +20,9 @@ pub(crate) trait WireStream {
     /// Whether abandoning the response costs the connection.
     const ABANDONING_CLOSES: bool;
 
+    /// Whether [`poll_read_into`](Self::poll_read_into) reads anything.
+    const READS_INTO: bool = false;
+
     /// Moves what bytes it can, in both directions. Call it first on every wake-up.
     fn drive(&mut self, cx: &mut Context<'_>);
 
@@ -27,6 +30,12 @@ pub(crate) trait WireStream {
 
     /// The next frame of the response's body. Call it only after the head has come.
     fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Error>>>;
+
+    /// Reads the body from the socket straight into `buffer`, as far as the protocol allows.
+    /// [`poll_frame`](Self::poll_frame) goes on from there.
+    fn poll_read_into(&mut self, _: &mut Vec<u8>, _: &mut Context<'_>) -> Poll<Result<(), Error>> {
+        Poll::Ready(Ok(()))
+    }
 
     /// Tells the stream that there is no room for more frames. Call it on every such wake-up.
     fn pause(&mut self, _: &mut Context<'_>) {}

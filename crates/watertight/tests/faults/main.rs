@@ -41,3 +41,4 @@ mod tls;
 mod tunnels;
 mod verdicts;
 mod walls;
+mod whole_bodies;

@@ -5,6 +5,7 @@
 mod finish;
 mod grpc;
 mod progress;
+mod whole;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use http::{Method, StatusCode};
 use tokio::time::Instant;
 
 pub(super) use self::finish::TransferEnd;
+use self::whole::WholeBody;
 use super::ResponseHead;
 use super::address::Addressed;
 use super::connection::ConnectionContext;
@@ -59,6 +61,8 @@ pub(super) struct Transfer {
     head: Option<(ResponseHead, Option<u64>)>,
     /// What has been read of the response's body, and not yet passed to the caller.
     chunks: Chunks,
+    /// Where the body goes instead, once its caller waits for all of it.
+    whole: Option<WholeBody>,
     /// Whether the response's status is 2xx.
     accepted: bool,
     /// The failure that the response's `grpc-status` reports, if any.
@@ -108,6 +112,7 @@ impl Transfer {
             sign_in: None,
             head: None,
             chunks: Chunks::default(),
+            whole: None,
             accepted: false,
             grpc_failure: None,
             head_delivered: false,

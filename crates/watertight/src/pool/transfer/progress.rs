@@ -8,10 +8,10 @@ use http::Version;
 use humantime::format_duration;
 use tokio::time::{Instant, Sleep};
 
-use super::{Stage, Transfer, TransferEnd, grpc};
+use super::{Stage, Transfer, TransferEnd, WholeBody, grpc};
 use crate::error::{Error, ErrorKind};
 use crate::ledger::{Awaiting, Outcome};
-use crate::pool::exchange::{Chunks, READ_AHEAD, register};
+use crate::pool::exchange::{Chunks, Delivery, READ_AHEAD, register};
 use crate::pool::mailbox::LoanStatus;
 use crate::pool::{ResponseHead, alarm};
 use crate::transport::tls::TlsInfo;
@@ -94,6 +94,10 @@ impl Transfer {
         let mut exchange = self.assignment.exchange.lock();
         register(&mut exchange.transfer, cx);
         let Some(why) = exchange.gone else {
+            if exchange.delivery == Delivery::WholeWanted && self.stage == Stage::Body {
+                exchange.delivery = Delivery::AsRead;
+                self.whole = Some(WholeBody::start(&mut exchange.chunks, stream));
+            }
             return Ok(exchange.chunks.weight());
         };
         if self.stage == Stage::Upload {
@@ -106,15 +110,15 @@ impl Transfer {
         if !(S::ABANDONING_CLOSES && why == Outcome::Dropped && self.head_delivered && short) {
             return Err(why);
         }
-        exchange.chunks = Chunks::default();
+        (exchange.chunks, self.whole) = (Chunks::default(), None);
         self.drain_until = Some(Instant::now() + DRAIN_TIMEOUT);
         Ok(0)
     }
 
     /// Reads until the wire is dry, the read-ahead is full, or the request is over.
-    fn read(
+    fn read<S: WireStream>(
         &mut self,
-        stream: &mut impl WireStream,
+        stream: &mut S,
         unread: usize,
         cx: &mut Context<'_>,
     ) -> Option<TransferEnd> {
@@ -142,9 +146,19 @@ impl Transfer {
                 remote_addr: self.remote_addr,
             };
             self.head = Some((head, length));
+            if !self.on_loan && WholeBody::suits::<S>(length) {
+                self.assignment.exchange.lock().delivery = Delivery::WholeOffered;
+                // The caller goes first, so that it can say how it wants the body.
+                cx.waker().wake_by_ref();
+                return None;
+            }
         }
         while self.stage == Stage::Body && unread + self.chunks.weight() <= READ_AHEAD {
-            match stream.poll_frame(cx) {
+            let frame = match &mut self.whole {
+                Some(whole) => whole.poll_frame(stream, cx),
+                None => stream.poll_frame(cx),
+            };
+            match frame {
                 Poll::Pending => return None,
                 Poll::Ready(Some(Ok(frame))) => match frame.into_data() {
                     Ok(data) => self.chunks.push(data),
@@ -156,6 +170,9 @@ impl Transfer {
                 Poll::Ready(Some(Err(error))) => return Some(TransferEnd::failed(error)),
                 Poll::Ready(None) => {
                     self.stage = Stage::Upload;
+                    if let Some(whole) = self.whole.take() {
+                        self.chunks.push(whole.into_bytes());
+                    }
                     self.chunks.end = Some(Ok(()));
                 }
             }

@@ -4,7 +4,7 @@ use std::io;
 use std::pin::pin;
 use std::task::{Context, Poll, ready};
 
-use bytes::BytesMut;
+use bytes::{BufMut, BytesMut};
 use tokio::io::AsyncReadExt;
 
 use crate::transport::Socket;
@@ -32,8 +32,7 @@ impl Inbox {
         }
     }
 
-    /// Reads more. The end of the connection is an `UnexpectedEof`, which is also how rustls
-    /// reports a close without `close_notify`.
+    /// Reads more.
     pub(super) fn poll_fill(
         &mut self,
         socket: &mut Socket,
@@ -48,11 +47,7 @@ impl Inbox {
             self.bytes.reserve(self.read_size);
         }
         let room = self.room();
-        let count = ready!(pin!(socket.read_buf(&mut self.bytes)).poll(cx))?;
-        if count == 0 {
-            let message = "the origin closed the connection";
-            return Poll::Ready(Err(io::Error::new(io::ErrorKind::UnexpectedEof, message)));
-        }
+        let count = ready!(poll_read(socket, &mut self.bytes, cx))?;
         let is_short = count < self.read_size / 2;
         if count >= room.min(self.read_size) {
             self.read_size = LARGEST_READ.min(self.read_size * 2);
@@ -63,7 +58,33 @@ impl Inbox {
         Poll::Ready(Ok(()))
     }
 
+    /// Reads into `elsewhere` and not into the inbox, which then needs room only for heads.
+    pub(super) fn poll_bypass(
+        &mut self,
+        socket: &mut Socket,
+        elsewhere: &mut impl BufMut,
+        cx: &mut Context<'_>,
+    ) -> Poll<io::Result<usize>> {
+        self.read_size = SMALLEST_READ;
+        poll_read(socket, elsewhere, cx)
+    }
+
     fn room(&self) -> usize {
         self.bytes.capacity() - self.bytes.len()
     }
+}
+
+/// Reads at least one byte. The end of the connection is an `UnexpectedEof`, which is also how
+/// rustls reports a close without `close_notify`.
+fn poll_read(
+    socket: &mut Socket,
+    buffer: &mut impl BufMut,
+    cx: &mut Context<'_>,
+) -> Poll<io::Result<usize>> {
+    let count = ready!(pin!(socket.read_buf(buffer)).poll(cx))?;
+    if count == 0 {
+        let message = "the origin closed the connection";
+        return Poll::Ready(Err(io::Error::new(io::ErrorKind::UnexpectedEof, message)));
+    }
+    Poll::Ready(Ok(count))
 }

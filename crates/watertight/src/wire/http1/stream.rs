@@ -5,7 +5,7 @@ use std::io;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use bytes::Bytes;
+use bytes::{BufMut, Bytes};
 use http::response::Parts;
 use http::{StatusCode, Version};
 use http_body::Frame;
@@ -73,17 +73,19 @@ impl<'a> Http1Stream<'a> {
 
     fn poll_fill(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         let Http1Connection { inbox, socket, .. } = self.connection;
-        inbox.poll_fill(socket, cx).map_err(|error| {
-            // The kernel reports a reset once. If a write got it, a read sees a plain end.
-            match &self.sending {
-                Sending::Stopped(Some(UploadError::Socket(earlier)))
-                    if earlier.kind() == io::ErrorKind::ConnectionReset =>
-                {
-                    earlier.kind().into()
-                }
-                _ => error,
+        inbox.poll_fill(socket, cx).map_err(|it| self.cause_of(it))
+    }
+
+    /// Why a read failed. The kernel reports a reset once: if a write got it, a read sees a plain end.
+    fn cause_of(&self, error: io::Error) -> io::Error {
+        match &self.sending {
+            Sending::Stopped(Some(UploadError::Socket(earlier)))
+                if earlier.kind() == io::ErrorKind::ConnectionReset =>
+            {
+                earlier.kind().into()
             }
-        })
+            _ => error,
+        }
     }
 
     /// Looks for a close, or for bytes that belong to an earlier response, before the first write.
@@ -162,6 +164,7 @@ impl<'a> Http1Stream<'a> {
 
 impl WireStream for Http1Stream<'_> {
     const ABANDONING_CLOSES: bool = true;
+    const READS_INTO: bool = true;
 
     fn drive(&mut self, cx: &mut Context<'_>) {
         if let Sending::NotBegun = self.sending {
@@ -229,13 +232,32 @@ impl WireStream for Http1Stream<'_> {
                 None => match ready!(self.poll_fill(cx)) {
                     Ok(()) => continue,
                     Err(error) if self.is_ended_by(&error) => break,
-                    Err(cause) => Err(broken("the response body was cut short", cause))?,
+                    Err(cause) => Err(cut_short(cause))?,
                 },
             };
             return Poll::Ready(Some(Ok(frame)));
         }
         self.end_response();
         Poll::Ready(None)
+    }
+
+    fn poll_read_into(
+        &mut self,
+        buffer: &mut Vec<u8>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(), Error>> {
+        if let Some(error) = self.take_body_error() {
+            return Poll::Ready(Err(error));
+        }
+        while self.connection.inbox.bytes.is_empty()
+            && let Some(rest @ 1..) = self.decoder.remaining()
+        {
+            let Http1Connection { inbox, socket, .. } = self.connection;
+            let mut room = (&mut *buffer).limit(usize::try_from(rest).unwrap_or(usize::MAX));
+            let count = ready!(inbox.poll_bypass(socket, &mut room, cx));
+            (self.decoder).skip(count.map_err(|it| cut_short(self.cause_of(it)))?);
+        }
+        Poll::Ready(Ok(()))
     }
 
     fn remaining(&self) -> Option<u64> {
@@ -284,6 +306,10 @@ impl Drop for Http1Stream<'_> {
 
 fn broken(message: &'static str, cause: io::Error) -> Error {
     Error::new(ErrorKind::Transport, message).caused_by(cause)
+}
+
+fn cut_short(cause: io::Error) -> Error {
+    broken("the response body was cut short", cause)
 }
 
 fn invalid(flaw: Malformed) -> Error {

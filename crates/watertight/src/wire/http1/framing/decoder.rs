@@ -138,6 +138,13 @@ impl ResponseDecoder {
         }
     }
 
+    /// Notes that `count` of the [`remaining`](Self::remaining) bytes were read past the decoder.
+    pub(crate) fn skip(&mut self, count: usize) {
+        if let Length::Exact(remaining) = &mut self.length {
+            *remaining = remaining.saturating_sub(count as u64);
+        }
+    }
+
     /// What becomes of the connection, given the bytes that are `left_over` after the body's end.
     pub(crate) fn afterwards(&self, left_over: &[u8]) -> Afterwards {
         match self.chunks.was_lenient || !left_over.is_empty() {
