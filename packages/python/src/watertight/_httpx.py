@@ -70,20 +70,20 @@ class Hop:
     def outgoing(self, request: Any) -> Any:
         """httpx's request as httpcore's, with the full URL as its target."""
         url = request.url
-        if url.raw_scheme not in SCHEMES:
+        scheme = SCHEMES.get(url.raw_scheme)
+        if scheme is None:
             raise self.httpx.UnsupportedProtocol(f"Request URL must start with 'http://' or 'https://': {url.scheme!r}")
         extensions = dict(request.extensions)
         path = extensions.pop("target", url.raw_path)
-        target = b"%s://%s%s" % (SCHEMES[url.raw_scheme], url.netloc, path)
-        ours = {**fields.get(), **self.sidecar.headers}
-        added = [(name.encode(), value.encode()) for name, value in ours.items() if name not in request.headers]
-        return self.core.Request(
-            request.method,
-            self.core.URL(scheme=b"http", host=b"sidecar", port=80, target=target),
-            headers=request.headers.raw + added,
-            content=request.stream,
-            extensions=extensions,
-        )
+        hop = self.core.URL(scheme=b"http", host=b"sidecar", port=80, target=b"%s://%s%s" % (scheme, url.netloc, path))
+        outgoing = self.core.Request(request.method, hop, content=request.stream, extensions=extensions)
+        # httpx's fields are bytes already, which the constructor would check one by one.
+        outgoing.headers = request.headers.raw
+        for ours in (fields.get(), self.sidecar.headers):
+            for name, value in ours.items():
+                if name not in request.headers:
+                    outgoing.headers.append((name.encode(), value.encode()))
+        return outgoing
 
     def connect(self, backend: Any, request: Any) -> Any:
         """Connects one of httpcore's network backends to the sidecar."""
