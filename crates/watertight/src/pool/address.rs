@@ -50,9 +50,11 @@ impl<'a> Addressed<'a> {
         use http::uri::Scheme;
 
         let https = self.destination.origin.is_https();
-        let uri = http::Uri::builder()
-            .scheme(if https { Scheme::HTTPS } else { Scheme::HTTP })
-            .authority(self.host().as_bytes());
+        let uri = http::Uri::builder().scheme(if https { Scheme::HTTPS } else { Scheme::HTTP });
+        let uri = match &self.destination.authority {
+            Some(usual) if self.host() == usual.as_str() => uri.authority(usual.clone()),
+            _ => uri.authority(self.host().as_bytes()),
+        };
         let parsed = match &self.call.target {
             Target::Uri(_, given) => given.path_and_query(),
             Target::Url(_) => None,

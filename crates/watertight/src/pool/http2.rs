@@ -119,6 +119,9 @@ struct Http2Task {
     liveness: Liveness,
 }
 
+/// A request and its stream. They are large, and a box spares copying them into each future.
+type Started = Box<(Transfer, Http2Stream)>;
+
 enum Http2End {
     Ordered { gently: bool },
     Closed(Option<h2::Error>),
@@ -133,7 +136,7 @@ impl Http2Task {
         assignment: Assignment,
         busy: bool,
         cx: &mut Context<'_>,
-    ) -> Option<(Transfer, Http2Stream)> {
+    ) -> Option<Started> {
         let alone = assignment.exchange.sign_in.is_some() || busy && self.one_at_a_time;
         if alone != std::mem::replace(&mut self.one_at_a_time, alone) {
             self.report_limit();
@@ -152,7 +155,7 @@ impl Http2Task {
         match request.and_then(send) {
             Ok(stream) => {
                 self.liveness.expect_bytes();
-                Some((transfer, stream))
+                Some(Box::new((transfer, stream)))
             }
             Err(end) => {
                 self.retire_if_closing(cx);
@@ -204,43 +207,42 @@ impl Http2Task {
 
 /// Runs a request to its end, and returns whether no response head came. It counts in `unread`
 /// while it waits for its caller to read.
-#[allow(clippy::manual_async_fn)] // An `async fn` would hold the transfer and the stream twice.
-fn run_stream(
-    (mut transfer, mut stream): (Transfer, Http2Stream),
+async fn run_stream(
+    mut started: Started,
     guard: &SocketGuard,
     destination: &Destination,
     unread: &AtomicUsize,
-) -> impl Future<Output = bool> {
-    async move {
-        let mut timer = pin!(sleep(LONGEST));
-        let mut continue_timer = ContinueTimer::new(&stream, transfer.read_timeout);
-        let mut end = poll_fn(|cx| {
-            continue_timer.poll(&mut stream, cx);
-            if transfer.awaiting == Awaiting::Reader {
-                unread.fetch_sub(1, Relaxed);
-            }
-            let end = transfer.poll(&mut stream, timer.as_mut(), cx);
-            if end.is_pending() && transfer.awaiting == Awaiting::Reader {
-                unread.fetch_add(1, Relaxed);
-            }
-            end
-        })
-        .await;
-        if stream.requires_http1() {
-            if destination.fall_back_to_http1() {
-                guard.retire();
-            } else {
-                let message = "the origin requires HTTP/1.1, which `protocol` forbids";
-                end = TransferEnd::failed(Error::new(ErrorKind::Transport, message));
-            }
+) -> bool {
+    let (transfer, stream) = &mut *started;
+    let mut timer = pin!(sleep(LONGEST));
+    let mut continue_timer = ContinueTimer::new(stream, transfer.read_timeout);
+    let mut end = poll_fn(|cx| {
+        continue_timer.poll(stream, cx);
+        if transfer.awaiting == Awaiting::Reader {
+            unread.fetch_sub(1, Relaxed);
         }
-        // First, so that the stream is reset before the next one is opened.
-        drop(stream);
-        if transfer.may_have_signed_in() {
+        let end = transfer.poll(stream, timer.as_mut(), cx);
+        if end.is_pending() && transfer.awaiting == Awaiting::Reader {
+            unread.fetch_add(1, Relaxed);
+        }
+        end
+    })
+    .await;
+    let (transfer, stream) = *started;
+    if stream.requires_http1() {
+        if destination.fall_back_to_http1() {
             guard.retire();
+        } else {
+            let message = "the origin requires HTTP/1.1, which `protocol` forbids";
+            end = TransferEnd::failed(Error::new(ErrorKind::Transport, message));
         }
-        let unanswered = !transfer.has_head();
-        transfer.finish(end, Reuse::Yes(None), Instant::now());
-        unanswered
     }
+    // First, so that the stream is reset before the next one is opened.
+    drop(stream);
+    if transfer.may_have_signed_in() {
+        guard.retire();
+    }
+    let unanswered = !transfer.has_head();
+    transfer.finish(end, Reuse::Yes(None), Instant::now());
+    unanswered
 }

@@ -16,6 +16,9 @@ pub(crate) struct Destination {
     pub(crate) origin: Origin,
     pub(crate) settings: Arc<Settings>,
     pub(crate) host_header: HeaderValue,
+    /// The same for HTTP/2, unless the host has a character that a `Uri` does not take.
+    #[cfg(feature = "http2")]
+    pub(crate) authority: Option<http::uri::Authority>,
     pub(super) tls: TlsConfig,
     pub(super) proxy_tls: TlsConfig,
     /// The proxy's address that the latest dial connected to, if it did. It is tried first.
@@ -40,6 +43,8 @@ impl Destination {
         Self {
             host_header: HeaderValue::from_str(origin.authority())
                 .expect("a parsed host is visible ASCII"),
+            #[cfg(feature = "http2")]
+            authority: origin.authority().parse().ok(),
             tls: tls.with_files(&settings.tls),
             proxy_tls: tls.defaults(),
             last_proxy_address: Mutex::new(None),
