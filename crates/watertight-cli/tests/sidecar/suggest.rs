@@ -141,7 +141,7 @@ async fn steady_traffic_to_a_slow_origin_gets_the_slots_that_its_rate_needs() {
 
 #[tokio::test]
 async fn of_many_origins_without_a_section_only_the_busy_one_gets_a_reservation() {
-    let (origin, busy) = (Server::always(slow(100)), Server::always(slow(100)));
+    let (origin, busy) = (Server::always(slow(300)), Server::always(slow(300)));
     // One server stands in for every host, as their proxy.
     let proxy = format!("proxy = '{}'\n", origin.origin());
     let hosts = (0..50).map(|n| format!("http://host-{n}.test/"));

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use testkit::{Authority, ClosedPort, Gate, Reply, Server, within};
+use testkit::{Authority, ClosedPort, Gate, Reply, Server, until_eq, within};
 use tower::BoxError;
 use tower::limit::ConcurrencyLimitLayer;
 use tower::timeout::TimeoutLayer;
@@ -19,7 +19,7 @@ fn slow_to_greet(authority: &Authority, gate: &Gate) -> Server {
 async fn a_layer_that_gives_up_closes_the_dials_socket() {
     let (authority, gate) = (Authority::new(), Gate::new());
     let server = slow_to_greet(&authority, &gate);
-    let layer = TimeoutLayer::new(Duration::from_millis(100));
+    let layer = TimeoutLayer::new(Duration::from_secs(1));
     let client = trusting(&authority).connector_layer(layer).build().unwrap();
 
     failed_dial(
@@ -30,6 +30,7 @@ async fn a_layer_that_gives_up_closes_the_dials_socket() {
     )
     .await;
     gate.open();
+    until_eq("accepted sockets", 1, || server.sockets().accepted()).await;
     server.until_open(0).await;
     assert_eq!((server.sockets().accepted(), server.hits()), (1, 0));
 }
