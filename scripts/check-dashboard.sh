@@ -14,5 +14,17 @@ need_node_modules
 build --bin watertight
 make_certificates
 
-CHROMIUM=$(command -v chromium) WATERTIGHT_BIN=$bin/watertight TMPDIR=$tmp \
+# One font, and a wide one, so that what fits does not depend on the machine.
+fonts=/usr/share/fonts/truetype/dejavu
+[ -e "$fonts/DejaVuSans.ttf" ] || install_package fonts-dejavu-core
+cat >"$tmp/fonts.conf" <<XML
+<fontconfig>
+  <dir>$fonts</dir>
+  <cachedir>$tmp/font-cache</cachedir>
+  <alias><family>sans-serif</family><prefer><family>DejaVu Sans</family></prefer></alias>
+  <alias><family>monospace</family><prefer><family>DejaVu Sans Mono</family></prefer></alias>
+</fontconfig>
+XML
+
+CHROMIUM=$(command -v chromium) FONTCONFIG_FILE=$tmp/fonts.conf WATERTIGHT_BIN=$bin/watertight TMPDIR=$tmp \
   in_new_network sh -c 'ip link set lo up && exec node scripts/dashboard/main.js "$@"' sh "$@"

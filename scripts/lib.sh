@@ -4,7 +4,8 @@
 #   $root, $tmp                   the repository, and a folder that is removed on exit
 #   say TEXT, fail TEXT           report progress; report a failure and exit
 #   expect WHAT GOT OP WANTED     fail unless `test GOT OP WANTED` holds
-#   need COMMAND [PACKAGE]        install a Debian package if COMMAND is missing
+#   install_package PACKAGE       install a Debian package
+#   need COMMAND [PACKAGE]        the same, if COMMAND is missing
 #   need_node_modules             install package.json's packages
 #   need_python_packages          install requirements.txt; python and the tools are under $venv
 #   build --bin NAME...           cargo build; the results are under $bin
@@ -52,12 +53,16 @@ expect() {
   say "ok: $1: $2"
 }
 
-need() {
-  command -v "$1" >/dev/null && return
+install_package() {
   local as_root=(env DEBIAN_FRONTEND=noninteractive)
   [ "$EUID" -eq 0 ] || as_root=(sudo "${as_root[@]}")
   "${as_root[@]}" apt-get update -qq
-  "${as_root[@]}" apt-get install -qq --no-install-recommends "${2:-$1}" >/dev/null
+  "${as_root[@]}" apt-get install -qq --no-install-recommends "$1" >/dev/null
+}
+
+need() {
+  command -v "$1" >/dev/null && return
+  install_package "${2:-$1}"
   command -v "$1" >/dev/null || fail "$1 is still missing after installing ${2:-$1}"
 }
 

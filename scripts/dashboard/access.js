@@ -43,6 +43,8 @@ export const access = {
     await scene.call("first/");
     await scene.open();
     const { page } = scene;
+    // Over a longer range the charts' steps widen as the sidecar gets older, which moves a chosen moment.
+    await page.evaluate(`document.querySelector("#range [value='60']").checked = true`);
     /** @param {string} selector */
     const hasFocus = (selector) => page.evaluate((selector) => globalThis.document.activeElement?.matches(selector), selector);
     /** @type {(selector: string, key?: string) => Promise<void>} */

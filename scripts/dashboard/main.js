@@ -1,11 +1,11 @@
-// Runs every scenario at once, each with its own origins, sidecar and page. check-dashboard.sh starts it.
+// Runs the scenarios side by side, each with its own origins, sidecar and page. check-dashboard.sh starts it.
 
 import assert from "node:assert/strict";
 import { networkInterfaces } from "node:os";
 import { chromium } from "playwright-core";
 import { access } from "./access.js";
 import { contents } from "./contents.js";
-import { outages } from "./outages.js";
+import { outages, punctual } from "./outages.js";
 import { Scene } from "./scene.js";
 import { sidecar } from "./sidecar.js";
 
@@ -13,8 +13,10 @@ import { sidecar } from "./sidecar.js";
 assert.deepEqual(Object.keys(networkInterfaces()), ["lo"], "this is not a network namespace with loopback alone");
 
 const wanted = new RegExp(process.argv[2] ?? "");
-const scenarios = Object.entries({ ...outages, ...sidecar, ...contents, ...access }).filter(([claim]) => wanted.test(claim));
-if (scenarios.length === 0) throw new Error(`no scenario matches ${wanted}`);
+const batches = [{ ...outages, ...sidecar, ...contents, ...access }, punctual].map((scenarios) =>
+  Object.entries(scenarios).filter(([claim]) => wanted.test(claim)),
+);
+if (batches.flat().length === 0) throw new Error(`no scenario matches ${wanted}`);
 
 const browser = await chromium.launch({
   executablePath: process.env.CHROMIUM,
@@ -22,21 +24,23 @@ const browser = await chromium.launch({
 });
 const context = await browser.newContext({ reducedMotion: "reduce", viewport: { width: 1280, height: 720 } });
 
-const passed = await Promise.all(
-  scenarios.map(async ([claim, scenario]) => {
-    const scene = new Scene(context);
-    try {
-      await scenario(scene);
-      scene.assertNoComplaints();
-      console.log(`ok: ${claim} (${Math.round(performance.now() / 1000)} s)`);
-      return true;
-    } catch (error) {
-      console.error(`FAILED: ${claim}\n`, error);
-      return false;
-    } finally {
-      await scene.close();
-    }
-  }),
-);
+/** @param {(typeof batches)[number][number]} entry */
+async function passes([claim, scenario]) {
+  const scene = new Scene(context);
+  try {
+    await scenario(scene);
+    scene.assertNoComplaints();
+    console.log(`ok: ${claim} (${Math.round(performance.now() / 1000)} s)`);
+    return true;
+  } catch (error) {
+    console.error(`FAILED: ${claim}\n`, error);
+    return false;
+  } finally {
+    await scene.close();
+  }
+}
+
+const passed = [];
+for (const batch of batches) passed.push(...(await Promise.all(batch.map(passes))));
 await browser.close();
 process.exit(passed.every(Boolean) ? 0 : 1);

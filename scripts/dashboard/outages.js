@@ -39,20 +39,6 @@ export const outages = {
     await scene.see("h1", "All clear");
   },
 
-  async "an origin that takes 4 s is healthy, and so is one with a long poll beside quick calls"(scene) {
-    const [slow, polled] = [await Origin.start(takes(4000)), await Origin.start(at("/poll", hangs))];
-    await scene.serve(section("slow", slow) + section("polled", polled));
-    await scene.open();
-    scene.every(200, "polled/");
-    await scene.see("h1", "All clear");
-    scene.call("polled/poll");
-    await scene.steadily("All clear", async () => {
-      for (const callers of [1, 4, 4]) assert.deepEqual(await scene.burst(callers, "slow/"), Array(callers).fill(200));
-    });
-    assert.deepEqual(await scene.texts("article .state"), ["Healthy", "Healthy"]);
-    await scene.see(`${cardOf(polled)} .counts .running dd`, "1");
-  },
-
   async "a hung origin whose few callers give up is stalled, steadily"(scene) {
     const api = await Origin.start(hangs);
     await scene.serve(section("api", api));
@@ -140,5 +126,25 @@ export const outages = {
     await scene.see("#events li", /\d\d:\d\d:\d\dapiFailing.*503/);
     await scene.page.waitForSelector(".health svg[aria-label^='Failing, last at']");
     await scene.page.waitForSelector(".errors svg:not([aria-label='Highest: 0/s'])");
+  },
+};
+
+/**
+ * These need origins that answer on time, which they cannot while the other scenarios keep the machine busy.
+ * @type {import("./scene.js").Scenarios}
+ */
+export const punctual = {
+  async "an origin that takes 4 s is healthy, and so is one with a long poll beside quick calls"(scene) {
+    const [slow, polled] = [await Origin.start(takes(4000)), await Origin.start(at("/poll", hangs))];
+    await scene.serve(section("slow", slow) + section("polled", polled));
+    await scene.open();
+    scene.every(200, "polled/");
+    await scene.see("h1", "All clear");
+    scene.call("polled/poll");
+    await scene.steadily("All clear", async () => {
+      for (const callers of [1, 4, 4]) assert.deepEqual(await scene.burst(callers, "slow/"), Array(callers).fill(200));
+    });
+    assert.deepEqual(await scene.texts("article .state"), ["Healthy", "Healthy"]);
+    await scene.see(`${cardOf(polled)} .counts .running dd`, "1");
   },
 };

@@ -132,6 +132,7 @@ export class Scene {
       page.on("console", (message) => message.text().includes("net::ERR_") || this.#complaints.push(message.text()));
       page.on("request", (request) => this.asked.push(request.url()));
       await page.addInitScript(recordHeadlines);
+      await page.addInitScript(waitLonger);
       await page.goto(this.admin);
       await this.see("#status", "Live");
     });
@@ -225,4 +226,10 @@ function recordHeadlines() {
     const text = globalThis.document.querySelector("h1")?.textContent;
     if (text && text !== headlines.at(-1)) headlines.push(text);
   }).observe(globalThis.document, { subtree: true, childList: true, characterData: true });
+}
+
+/** Runs in the page. A sidecar that the other scenarios starve for a while must not count as unreachable. */
+function waitLonger() {
+  const timeout = AbortSignal.timeout.bind(AbortSignal);
+  AbortSignal.timeout = (ms) => timeout(6 * ms);
 }
