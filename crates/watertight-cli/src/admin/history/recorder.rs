@@ -55,6 +55,8 @@ struct Recorder {
 #[derive(Default)]
 struct Watched {
     sample: Sample,
+    /// Whether the origin is in the sample that is being taken.
+    is_present: bool,
     /// The trouble that was last reported, of the origin itself (`None`) and of each route.
     reported: Vec<(Option<Arc<str>>, HealthState)>,
     /// How many openings of the breaker the reports have covered.
@@ -89,20 +91,20 @@ impl Recorder {
         // The time is read under the lock, so that a reader who asks for what came later misses nothing.
         let mut history = self.status.history.lock();
         let at = self.status.now();
-        let mut earlier = std::mem::take(&mut self.origins);
-        self.origins.reserve(samples.len());
-        let (mut points, mut changes) = (Vec::new(), Vec::new());
+        let (mut points, mut changes) = (Vec::with_capacity(samples.len()), Vec::new());
         for (origin, _, sample) in samples {
+            let watched = self.origins.entry(origin.clone()).or_default();
             // An origin that was forgotten and came back counts from zero again.
-            let watched = earlier.remove(&origin);
-            let watched = watched.filter(|it| it.sample.requests <= sample.requests);
-            let mut watched = watched.unwrap_or_default();
+            if watched.sample.requests > sample.requests {
+                *watched = Watched::default();
+            }
             let point = Point::between(&watched.sample, &sample, at, seconds.as_secs_f32());
-            points.extend(point.map(|point| (origin.clone(), point)));
             changes.extend(watched.changes(&origin, &sample));
-            watched.sample = sample;
-            self.origins.insert(origin, watched);
+            points.extend(point.map(|point| (origin, point)));
+            (watched.sample, watched.is_present) = (sample, true);
         }
+        (self.origins).retain(|_, watched| std::mem::take(&mut watched.is_present));
+        self.origins.shrink_to(2 * self.origins.len());
         history.add(points, at);
         drop(history);
         for allowance in &mut self.allowances {
