@@ -9,7 +9,8 @@ use crate::origin::Origin;
 
 /// Hosts to reach directly, in the form of the `NO_PROXY` variable.
 ///
-/// Entries are separated by commas. Spaces around them and letter case make no difference.
+/// Entries are separated by commas. Spaces around them, letter case and a name's final dot make
+/// no difference.
 ///
 /// | entry | covers |
 /// |---|---|
@@ -32,16 +33,13 @@ impl NoProxy {
 
     /// Reads a list. The result is always `Some`, ready for [`Proxy::no_proxy`](crate::Proxy::no_proxy).
     pub fn from_string(list: &str) -> Option<Self> {
-        // To the matcher, `*` covers names but not addresses.
-        let everything = list.split(',').any(|entry| entry.trim() == "*");
-        let list = if everything { "*,0.0.0.0/0,::/0" } else { list };
         Some(Self::new(list))
     }
 
     fn new(list: &str) -> Self {
         Self {
             list: list.to_owned(),
-            matcher: Arc::new(Matcher::builder().all("proxy").no(list).build()),
+            matcher: Arc::new(Matcher::builder().all("proxy").no(list).build_lossy()),
         }
     }
 

@@ -157,7 +157,7 @@ impl FromStr for ProxyServer {
                 socks: Some(socks),
             });
         }
-        let matcher = Matcher::builder().all(url.as_str()).build();
+        let matcher = Matcher::builder().all(url.as_str()).build_lossy();
         let intercept = matcher.intercept(&Uri::from_static("http://any"));
         intercept
             .and_then(|intercept| Self::try_from(intercept).ok())

@@ -15,6 +15,8 @@ fn each_kind_of_no_proxy_entry_covers_what_the_docs_say() {
         ("*", "[::1]", true),
         ("example.com", "example.com:8080", true),
         ("example.com", "api.example.com", true),
+        ("example.com", "api.example.com.", true),
+        ("example.com.", "example.com", true),
         ("example.com", "notexample.com", false),
         ("example.com", "example.com.test", false),
         (".example.com", "example.com", true),
