@@ -30,6 +30,7 @@ struct ErrorInner {
     source: Option<Arc<dyn StdError + Send + Sync>>,
     origin: Option<Origin>,
     url: Option<Url>,
+    proxy_url: Option<Box<Url>>,
     status: Option<StatusCode>,
     retry_after: Option<Duration>,
     sent: bool,
@@ -156,6 +157,11 @@ impl Error {
         self.0.url.as_ref()
     }
 
+    /// The proxy, without its credentials, if it could not be reached or its SOCKS handshake failed.
+    pub fn proxy_url(&self) -> Option<&Url> {
+        self.0.proxy_url.as_deref()
+    }
+
     /// The URL of the request, for editing.
     pub fn url_mut(&mut self) -> Option<&mut Url> {
         self.0.url.as_mut()
@@ -236,6 +242,7 @@ impl Error {
             source: None,
             origin: None,
             url: None,
+            proxy_url: None,
             status: None,
             retry_after: None,
             sent: false,
@@ -266,6 +273,11 @@ impl Error {
 
     pub(crate) fn at(mut self, origin: &Origin) -> Self {
         self.0.origin = Some(origin.clone());
+        self
+    }
+
+    pub(crate) fn at_proxy(mut self, url: &str) -> Self {
+        self.0.proxy_url = Url::parse(url).ok().map(Box::new);
         self
     }
 

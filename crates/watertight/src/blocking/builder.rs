@@ -111,6 +111,7 @@ handed_on! {
     #[cfg(feature = "brotli")] brotli(enabled: bool);
     #[cfg(feature = "zstd")] zstd(enabled: bool);
     #[cfg(feature = "deflate")] deflate(enabled: bool);
+    no_decompression();
     no_gzip();
     no_brotli();
     no_zstd();
@@ -129,6 +130,7 @@ handed_on! {
     local_address[T: Into<Option<IpAddr>>](address: T);
     interface(name: &str);
     tcp_nodelay(enabled: bool);
+    tcp_linger[D: Into<Option<Duration>>](limit: D);
     tcp_keepalive[D: Into<Option<Duration>>](silence: D);
     tcp_keepalive_interval[D: Into<Option<Duration>>](interval: D);
     tcp_keepalive_retries[C: Into<Option<u32>>](probes: C);
@@ -175,6 +177,8 @@ handed_on! {
     http2_adaptive_window(enabled: bool);
     http2_max_frame_size(bytes: impl Into<Option<u32>>);
     http2_max_header_list_size(bytes: u32);
+    http2_header_table_size(bytes: impl Into<Option<u32>>);
+    http2_max_concurrent_streams(most: impl Into<Option<u32>>);
     http2_keep_alive_interval(silence: impl Into<Option<Duration>>);
     http2_keep_alive_timeout(limit: Duration);
     http2_keep_alive_while_idle(enabled: bool);

@@ -262,6 +262,11 @@ impl ClientBuilder {
         self
     }
 
+    /// Neither asks for nor undoes any compression. A later call can turn one kind on again.
+    pub fn no_decompression(self) -> Self {
+        self.no_gzip().no_brotli().no_zstd().no_deflate()
+    }
+
     fn change(mut self, change: impl FnOnce(Config) -> Config + Send + Sync + 'static) -> Self {
         self.wants_own_pools = true;
         self.changes.push(Box::new(change));

@@ -38,6 +38,7 @@ pub(crate) struct Http2Options {
     pub(crate) keeps_default_windows: bool,
     pub(crate) largest_frame: Option<u32>,
     pub(crate) largest_header_list: Option<u32>,
+    pub(crate) header_table: Option<u32>,
     pub(crate) ping_interval: Option<Duration>,
     pub(crate) pong_timeout: Option<Duration>,
     pub(crate) pings_when_idle: bool,

@@ -180,6 +180,17 @@ async fn a_coding_that_is_off_is_neither_asked_for_nor_undone() {
 }
 
 #[tokio::test]
+async fn no_decompression_turns_every_coding_off_until_one_is_named() {
+    let server = Server::always(Reply::ok(""));
+    let none = || builder().no_decompression();
+    for (builder, accepted) in [(none(), None), (none().gzip(true), Some("gzip"))] {
+        let request = builder.build().unwrap().get(server.url("/"));
+        request.send().await.unwrap();
+        assert_eq!(last(&server).header("accept-encoding"), accepted);
+    }
+}
+
+#[tokio::test]
 async fn a_range_is_asked_for_uncompressed() {
     let server = Server::always(Reply::status(206));
     client()

@@ -13,15 +13,15 @@ fn builder() -> ClientBuilder {
     crate::builder().http2_prior_knowledge()
 }
 
-/// What a client announces: its windows for a stream and for the connection, its largest frame and
-/// its largest list of headers.
-async fn announced(builder: ClientBuilder) -> [u32; 4] {
+/// What a client announces: its windows for a stream and for the connection, its largest frame,
+/// its largest list of headers and its table for them.
+async fn announced(builder: ClientBuilder) -> [u32; 5] {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     let call = tokio::spawn(builder.build().unwrap().get(url).send());
     let (mut socket, _) = listener.accept().await.unwrap();
     socket.read_exact(&mut [0; 24]).await.unwrap();
-    let mut found = [65_535, 65_535, 16_384, u32::MAX];
+    let mut found = [65_535, 65_535, 16_384, u32::MAX, 4_096];
     while found[1] == 65_535 {
         let mut head = [0; 9];
         within("a frame", socket.read_exact(&mut head))
@@ -32,6 +32,7 @@ async fn announced(builder: ClientBuilder) -> [u32; 4] {
         let number = |bytes: &[u8]| u32::from_be_bytes(bytes.try_into().unwrap());
         match head[3] {
             4 => payload.chunks(6).for_each(|setting| match setting[1] {
+                1 => found[4] = number(&setting[2..]),
                 4 => found[0] = number(&setting[2..]),
                 5 => found[2] = number(&setting[2..]),
                 6 => found[3] = number(&setting[2..]),
@@ -53,18 +54,36 @@ async fn the_origin_is_told_the_sizes_that_were_set() {
             .http2_initial_connection_window_size(300_001)
             .http2_max_frame_size(20_000)
             .http2_max_header_list_size(9_000)
+            .http2_header_table_size(700)
     };
 
     assert_eq!(
         announced(builder()).await,
-        [2 << 20, 16 << 20, 16_384, 128 << 10]
+        [2 << 20, 16 << 20, 16_384, 128 << 10, 4_096]
     );
-    assert_eq!(announced(sized()).await, [100_001, 300_001, 20_000, 9_000]);
+    assert_eq!(
+        announced(sized()).await,
+        [100_001, 300_001, 20_000, 9_000, 700]
+    );
     let adaptive = sized().http2_adaptive_window(true);
     assert_eq!(
         announced(adaptive).await,
-        [2 << 20, 16 << 20, 20_000, 9_000]
+        [2 << 20, 16 << 20, 20_000, 9_000, 700]
     );
+}
+
+#[tokio::test]
+async fn headers_arrive_with_a_table_of_any_size() {
+    let server = Server::builder()
+        .http2()
+        .always(Reply::ok("").header("x-kept", "for later"));
+    for size in [0, 1, u32::MAX] {
+        let client = builder().http2_header_table_size(size).build().unwrap();
+        for _ in 0..3 {
+            let response = client.get(server.url("/")).send().await.unwrap();
+            assert_eq!(response.headers()["x-kept"], "for later", "{size}");
+        }
+    }
 }
 
 #[test]

@@ -151,6 +151,7 @@ async fn failing_proxy_is_named_and_its_credentials_are_not() {
         let error = failed_dial(&client, "https://a.test", ErrorKind::Connect, words).await;
         let shown = format!("{error} {error:?} {client:?}");
         assert!(error.to_string().contains(&proxy.origin()), "{error}");
+        assert_eq!(error.proxy_url(), None);
         for secret in ["p%40ss", "p@ss", CREDENTIALS] {
             assert!(!shown.contains(secret), "{shown}");
         }
@@ -159,13 +160,9 @@ async fn failing_proxy_is_named_and_its_credentials_are_not() {
 
     let closed = ClosedPort::new();
     let words = format!("cannot reach the proxy {}", closed.origin());
-    failed_dial(
-        &through(&closed.origin()),
-        "http://a.test",
-        ErrorKind::Connect,
-        &words,
-    )
-    .await;
+    let client = through(&closed.origin());
+    let error = failed_dial(&client, "http://a.test", ErrorKind::Connect, &words).await;
+    assert_eq!(error.proxy_url(), Some(&closed.origin().parse().unwrap()));
 }
 
 #[tokio::test]

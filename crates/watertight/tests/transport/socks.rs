@@ -184,6 +184,8 @@ async fn a_proxy_that_refuses_stalls_or_cannot_be_asked_fails_the_dial_and_is_na
         let error = failed_dial(&client, url, ErrorKind::Connect, words).await;
         assert!(error.to_string().contains(&socks.url("://")), "{error}");
         assert!(!format!("{error:?}").contains("bad"), "{error:?}");
+        let scheme = start.split_inclusive("://").next().unwrap();
+        assert_eq!(error.proxy_url().unwrap().as_str(), socks.url(scheme));
     }
     assert_eq!(origin.sockets().accepted(), 0);
 

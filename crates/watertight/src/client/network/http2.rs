@@ -45,6 +45,18 @@ impl ClientBuilder {
         self
     }
 
+    /// How many bytes an origin may have us keep to compress its headers. The default is 4,096.
+    pub fn http2_header_table_size(mut self, bytes: impl Into<Option<u32>>) -> Self {
+        self.options.http.http2.header_table = bytes.into();
+        self
+    }
+
+    /// Has no effect. It limits the streams that an origin pushes, and none may. An origin's
+    /// `in_flight` limits our own.
+    pub fn http2_max_concurrent_streams(self, _most: impl Into<Option<u32>>) -> Self {
+        self
+    }
+
     /// Sends a PING each time that a connection with requests has been silent for this long. By
     /// default a silence brings one PING only, after 10 seconds or half of `read_timeout`.
     pub fn http2_keep_alive_interval(mut self, silence: impl Into<Option<Duration>>) -> Self {

@@ -18,6 +18,12 @@ impl ClientBuilder {
         self
     }
 
+    /// Has no effect. The pool chooses between a reset and an orderly close for each socket, to
+    /// spare ports, and a close that lingers would block a thread of the runtime.
+    pub fn tcp_linger<D: Into<Option<Duration>>>(self, _limit: D) -> Self {
+        self
+    }
+
     /// How long a socket is silent before TCP probes it. The default is 15 seconds.
     pub fn tcp_keepalive<D: Into<Option<Duration>>>(mut self, silence: D) -> Self {
         self.options.tcp_keepalive = silence.into();

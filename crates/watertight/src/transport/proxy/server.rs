@@ -63,7 +63,8 @@ impl ProxyServer {
     ) -> Result<()> {
         socks.open(socket, origin, address).await.map_err(|cause| {
             let message = format!("SOCKS through the proxy {self} failed: {cause}");
-            Error::new(ErrorKind::Connect, message).caused_by(cause)
+            let error = Error::new(ErrorKind::Connect, message).caused_by(cause);
+            error.at_proxy(&self.to_string())
         })
     }
 
@@ -105,7 +106,8 @@ impl ProxyServer {
     /// Says that `error` was met on the way to the proxy, and not at the origin.
     pub(in crate::transport) fn unreachable(&self, error: Error) -> Error {
         let message = format!("cannot reach the proxy {self}: {error}");
-        Error::new(error.kind(), message).caused_by(error)
+        let error = Error::new(error.kind(), message).caused_by(error);
+        error.at_proxy(&self.to_string())
     }
 
     fn refused(&self, status: StatusCode) -> Error {

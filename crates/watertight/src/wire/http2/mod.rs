@@ -54,6 +54,9 @@ impl Http2Connection {
         if let Some(size) = options.largest_frame {
             builder.max_frame_size(size);
         }
+        if let Some(size) = options.header_table {
+            builder.header_table_size(size);
+        }
         let (sender, mut driver) = builder
             .initial_max_send_streams(LIMIT_UNSTATED)
             .initial_window_size(windows.stream)
