@@ -57,19 +57,27 @@ impl sealed::Sealed for String {
 /// How many origins each thread remembers.
 const REMEMBERED: usize = 16;
 
+/// The length of the filler that a remembered origin has for a path. A copy of it then has room
+/// for most real ones, where `Url::join` would grow its text twice.
+const ROOM_FOR_PATH: usize = 64;
+
+/// The most bytes after a remembered origin. `Url`'s setters panic on a text that parsing refuses as
+/// too long, and none this long can be sent.
+const LONGEST_REST: usize = 64 * 1024;
+
 thread_local! {
     /// Remembered origins, each as a URL, and a counter by which they take turns to be replaced.
     static ORIGINS: RefCell<(Vec<Url>, usize)> = const { RefCell::new((Vec::new(), 0)) };
 }
 
 /// The same as [`Url::parse`]. Most of that time goes on the host, and programs call few hosts, so
-/// the rest of the text is parsed against a remembered origin if it starts with one.
+/// if the text starts with a remembered origin, only its rest is parsed.
 fn parse(text: &str) -> std::result::Result<Url, ParseError> {
     let parsed = ORIGINS.try_with(|remembered| {
         let (origins, turn) = &mut *remembered.borrow_mut();
         for origin in &*origins {
-            if let Some(path) = path_under(origin, text) {
-                return origin.join(path);
+            if let Some(rest) = path_under(origin, text) {
+                return Ok(with_rest(origin.clone(), rest));
             }
         }
         let url = Url::parse(text)?;
@@ -90,23 +98,42 @@ fn parse(text: &str) -> std::result::Result<Url, ParseError> {
 
 fn bare_origin(url: &Url) -> Option<Url> {
     let plain = matches!(url.scheme(), "http" | "https") && !url.authority().contains('@');
-    plain.then(|| url.join("/").ok())?
+    plain.then(|| url.join(&format!("/{:_<ROOM_FOR_PATH$}", "")).ok())?
 }
 
 /// The rest of `text`, if it starts with `origin` and goes on with an absolute path.
 fn path_under<'a>(origin: &Url, text: &'a str) -> Option<&'a str> {
     let path = text.strip_prefix(&origin[..Position::BeforePath])?;
-    match path.as_bytes() {
-        // Two slashes would name another host, and the parser skips tabs and line breaks.
-        [b'/', b'/' | b'\\' | b'\t' | b'\n' | b'\r', ..] => None,
-        [b'/', ..] => Some(path),
-        _ => None,
+    (path.starts_with('/') && path.len() <= LONGEST_REST).then_some(path)
+}
+
+/// Gives `url` the path, query and fragment that `rest` holds.
+fn with_rest(mut url: Url, rest: &str) -> Url {
+    fn cut(text: &str, mark: char) -> (&str, Option<&str>) {
+        (text.split_once(mark)).map_or((text, None), |(before, after)| (before, Some(after)))
     }
+    // As the parser trims a whole URL, which the setters do not.
+    let (rest, fragment) = cut(rest.trim_end_matches(|it| it <= ' '), '#');
+    let (path, query) = cut(rest, '?');
+    url.set_path(path);
+    if query.is_some() || fragment.is_some() {
+        url.set_query(query);
+        url.set_fragment(fragment);
+    }
+    url
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_huge_url_is_left_to_the_parser() {
+        let origin = Url::parse("http://a.test/").unwrap();
+        let text = |length| format!("http://a.test/{}", "a".repeat(length));
+        assert!(path_under(&origin, &text(LONGEST_REST - 1)).is_some());
+        assert!(path_under(&origin, &text(LONGEST_REST)).is_none());
+    }
 
     #[test]
     fn remembered_origins_never_change_what_a_url_means() {
@@ -119,13 +146,13 @@ mod tests {
         ];
         let pieces = [
             "/", "/", "/", "\\", "\t", "\n", " ", "\0", ".", "..", "%2e", "?", "#", "@", ":", "8",
-            "b.test", "é", "c|", "http:",
+            "b.test", "é", "c|", "http:", "\r", "'", "`", "{", "%",
         ];
         let mut rng = fastrand::Rng::with_seed(1);
         let mut shortcuts = 0;
         for _ in 0..50_000 {
             let mut text = rng.choice(starts).unwrap().to_owned();
-            text.extend((0..rng.usize(..6)).map(|_| rng.choice(pieces).unwrap()));
+            text.extend((0..rng.usize(..8)).map(|_| rng.choice(pieces).unwrap()));
             shortcuts += ORIGINS.with_borrow(|(origins, _)| {
                 origins
                     .iter()
