@@ -180,5 +180,8 @@ impl Reply {
 
 fn append(fields: &mut HeaderMap, name: &str, value: &str) {
     let name: HeaderName = name.parse().expect("a valid field name");
-    fields.append(name, value.parse().expect("a valid field value"));
+    fields.append(
+        name,
+        value.as_bytes().try_into().expect("a valid field value"),
+    );
 }

@@ -106,7 +106,7 @@ fn finish(_: &Client, last: LastAttempt) -> Result<http::Response<Body>> {
     if last.call.attempts > 1 {
         head.parts.extensions.insert(WasRetried);
     }
-    Ok(http::Response::from_parts(head.parts, body.into_body()))
+    Ok(head.parts.with_body(body.into_body()))
 }
 
 fn origin_of(client: &Client, uri: &Uri) -> Result<Origin> {

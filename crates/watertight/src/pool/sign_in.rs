@@ -5,8 +5,9 @@
 //! the request, unless the response shows that the handshake is not over.
 
 use http::header::{AUTHORIZATION, PROXY_AUTHENTICATE, PROXY_AUTHORIZATION, WWW_AUTHENTICATE};
-use http::response::Parts;
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, HeaderName, StatusCode};
+
+use crate::wire::ResponseParts;
 
 /// How NTLM's last message begins, in Base64: its signature, and the message type 3.
 const LAST_NTLM_MESSAGE: &[u8] = b"TlRMTVNTUAADAAAA";
@@ -25,9 +26,11 @@ pub(super) enum SignIn {
 impl SignIn {
     /// The step that a request takes, if any. `fallback` supplies the names that `headers` lacks.
     pub(super) fn of(headers: &HeaderMap, fallback: Option<&HeaderMap>) -> Option<Self> {
-        let step = |name, step| {
+        let step = |name: HeaderName, step| {
             let mut sources = std::iter::once(headers).chain(fallback);
-            let values = sources.find(|it| it.contains_key(&name))?.get_all(name);
+            // A request has so few names that comparing them all costs less than hashing one.
+            let source = sources.find(|it| it.keys().any(|it| *it == name))?;
+            let values = source.get_all(name);
             let tokens = values.iter().filter_map(|value| token(value.as_bytes()));
             let is_last = |token: &[u8]| token.starts_with(LAST_NTLM_MESSAGE);
             tokens
@@ -39,13 +42,13 @@ impl SignIn {
 
     /// Whether a response asks for the next step. A challenge without a token does not: it starts
     /// over, and is also what a user who is signed in gets for a path that is denied to them.
-    pub(super) fn is_continued_by(self, response: &Parts) -> bool {
+    pub(super) fn is_continued_by(self, response: &ResponseParts) -> bool {
         let name = match (self, response.status) {
             (Self::Origin, StatusCode::UNAUTHORIZED) => WWW_AUTHENTICATE,
             (Self::Proxy, StatusCode::PROXY_AUTHENTICATION_REQUIRED) => PROXY_AUTHENTICATE,
             _ => return false,
         };
-        let values = response.headers.get_all(name).into_iter();
+        let values = response.fields.map().get_all(name).into_iter();
         let challenges = values.flat_map(|value| value.as_bytes().split(|&byte| byte == b','));
         challenges.filter_map(token).any(|token| !token.is_empty())
     }

@@ -134,12 +134,25 @@ async fn text_follows_the_byte_order_mark_and_then_the_charset() {
             "\u{feff}café".as_bytes(),
             "café",
         ),
+        ("text/plain; charset=latin1; name=\"é\"", b"caf\xe9", "café"),
         ("text/plain; charset=klingon", "café".as_bytes(), "café"),
         (";;;", b"caf\xe9", "caf\u{fffd}"),
     ] {
         let server = Server::always(Reply::ok(body).header("content-type", kind));
         assert_eq!(fetch(&server).await.text().await.unwrap(), text, "{kind}");
     }
+}
+
+#[cfg(feature = "charset")]
+#[tokio::test]
+async fn text_follows_a_charset_that_the_caller_has_corrected() {
+    let reply = Reply::ok(&b"caf\xe9"[..]).header("content-type", "text/plain; charset=utf-8");
+    let server = Server::always(reply);
+    let mut response = fetch(&server).await;
+    let corrected = "text/plain; charset=latin1".parse().unwrap();
+    response.headers_mut().insert("content-type", corrected);
+    assert_eq!(response.headers()["content-length"], "4");
+    assert_eq!(response.text().await.unwrap(), "café");
 }
 
 #[cfg(feature = "json")]

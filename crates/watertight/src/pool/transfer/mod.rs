@@ -199,7 +199,7 @@ impl Transfer {
     fn announcement(&self) -> Option<Announcement> {
         let (head, _) = self.head.as_ref()?;
         (self.settings().follows_at_any_level && !self.on_loan)
-            .then(|| Announcement::read(head.parts.status, &head.parts.headers))
+            .then(|| Announcement::read(head.parts.status, head.parts.fields.map()))
     }
 
     /// What the head that the caller has yet to see says of the origin, given its `announcement`.

@@ -11,21 +11,21 @@ mod upload;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderName, HeaderValue};
 use hyper::upgrade::OnUpgrade;
 
-pub(crate) use self::framing::RequestHead;
 pub use self::framing::Spelling;
 #[cfg(feature = "http2")]
 pub(super) use self::framing::expects_continue;
-use self::framing::{Afterwards, Outbox, RequestEncoder, ResponseDecoder, Sloppiness, Strictness};
+use self::framing::{
+    Afterwards, Fields, Outbox, RequestEncoder, ResponseDecoder, Sloppiness, Strictness,
+};
+pub(crate) use self::framing::{Known, RequestHead, ResponseParts};
 use self::inbox::Inbox;
 pub(crate) use self::stream::Http1Stream;
 use crate::body::Body;
 use crate::error::{Error, ErrorKind};
 use crate::transport::{Control, Http1Options, Socket};
-
-static KEEP_ALIVE: HeaderName = HeaderName::from_static("keep-alive");
 
 pub(crate) struct Http1Connection {
     socket: Socket,
@@ -145,8 +145,8 @@ impl Http1Connection {
 }
 
 /// The `timeout` of a `Keep-Alive` header.
-fn keep_alive(headers: &HeaderMap) -> Option<Duration> {
-    let parameters = headers.get(&KEEP_ALIVE)?.to_str().ok()?;
+fn keep_alive(fields: &Fields) -> Option<Duration> {
+    let parameters = str::from_utf8(fields.values(Known::KeepAlive).next()?).ok()?;
     parameters.split([',', ';']).find_map(|parameter| {
         let (name, seconds) = parameter.split_once('=')?;
         name.trim().eq_ignore_ascii_case("timeout").then_some(())?;
@@ -165,14 +165,16 @@ mod tests {
             ("timeout=5", Some(5)),
             ("max=100, Timeout = 2", Some(2)),
             ("timeout=\"7\";max=3", Some(7)),
+            ("timeout=4, by=é", Some(4)),
             ("max=100", None),
             ("timeout=-1", None),
             ("timeout=999999999999999999999999", None),
         ];
         for (value, seconds) in cases {
-            let headers = HeaderMap::from_iter([(KEEP_ALIVE.clone(), value.parse().unwrap())]);
+            let mut headers = http::HeaderMap::new();
+            headers.insert("keep-alive", value.as_bytes().try_into().unwrap());
             assert_eq!(
-                keep_alive(&headers),
+                keep_alive(&headers.into()),
                 seconds.map(Duration::from_secs),
                 "{value}"
             );

@@ -6,7 +6,6 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::{BufMut, Bytes};
-use http::response::Parts;
 use http::{StatusCode, Version};
 use http_body::Frame;
 use hyper::ext::ReasonPhrase;
@@ -17,7 +16,7 @@ use super::upload::{Upload, UploadError};
 use super::{Http1Connection, StartedRequest, keep_alive};
 use crate::body::Body;
 use crate::error::{Error, ErrorKind};
-use crate::wire::{Fault, FaultKind, WireStream};
+use crate::wire::{Fault, FaultKind, ResponseParts, WireStream};
 
 pub(crate) struct Http1Stream<'a> {
     connection: &'a mut Http1Connection,
@@ -30,7 +29,7 @@ pub(crate) struct Http1Stream<'a> {
     /// Whether the origin answered with an error before the request had all gone.
     was_refused_early: bool,
     /// The head that switches protocols, while the rest of the request still goes out in this one.
-    switching: Option<Box<Parts>>,
+    switching: Option<Box<ResponseParts>>,
     /// What the response leaves the connection good for, once it has ended.
     afterwards: Option<Afterwards>,
     /// The bytes read and written when `has_moved` last looked.
@@ -111,7 +110,7 @@ impl<'a> Http1Stream<'a> {
     }
 
     /// Acts on the final head, and adds its extensions.
-    fn accept(&mut self, head: ParsedHead) -> Result<Parts, Fault> {
+    fn accept(&mut self, head: ParsedHead) -> Result<Box<ResponseParts>, Fault> {
         let status = head.parts.status;
         let switches = status == StatusCode::SWITCHING_PROTOCOLS;
         if switches && !self.connection.upgradable {
@@ -126,7 +125,7 @@ impl<'a> Http1Stream<'a> {
         self.connection.keep_alive = match head.parts.version {
             // Such an origin knows no chunks, so it could misread where a later request ends.
             Version::HTTP_10 => Some(Duration::ZERO),
-            _ => keep_alive(&head.parts.headers).or(self.connection.keep_alive),
+            _ => keep_alive(&head.parts.fields).or(self.connection.keep_alive),
         };
         let reason = head.unusual_reason().map(ReasonPhrase::try_from);
         let spelling = self.wants_spelling.then(|| head.spelling());
@@ -182,7 +181,7 @@ impl WireStream for Http1Stream<'_> {
         }
     }
 
-    fn poll_head(&mut self, cx: &mut Context<'_>) -> Poll<Result<Parts, Fault>> {
+    fn poll_head(&mut self, cx: &mut Context<'_>) -> Poll<Result<Box<ResponseParts>, Fault>> {
         if let Sending::NotBegun = self.sending {
             return Poll::Pending;
         }
@@ -210,13 +209,13 @@ impl WireStream for Http1Stream<'_> {
                 cx.waker().wake_by_ref();
             }
             if status == StatusCode::SWITCHING_PROTOCOLS {
-                self.switching = Some(Box::new(self.accept(head)?));
+                self.switching = Some(self.accept(head)?);
             } else if !head.is_interim() {
                 return Poll::Ready(self.accept(head));
             }
         }
         let has_gone = !matches!(self.sending, Sending::UnderWay);
-        (self.switching.take_if(|_| has_gone)).map_or(Poll::Pending, |head| Poll::Ready(Ok(*head)))
+        (self.switching.take_if(|_| has_gone)).map_or(Poll::Pending, |head| Poll::Ready(Ok(head)))
     }
 
     fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Error>>> {

@@ -8,7 +8,6 @@ use h2::client::ResponseFuture;
 use h2::{Reason, RecvStream, SendStream};
 use http::StatusCode;
 use http::header::CONTENT_LENGTH;
-use http::response::Parts;
 use http_body::Frame;
 
 use super::backlog::Backlog;
@@ -17,7 +16,7 @@ use super::broken;
 use super::replay::MOST_KEPT;
 use crate::body::Body;
 use crate::error::Error;
-use crate::wire::{Fault, FaultKind, WireStream};
+use crate::wire::{Fault, FaultKind, ResponseParts, WireStream};
 
 pub(crate) struct Http2Stream {
     response: ResponseFuture,
@@ -61,7 +60,7 @@ impl WireStream for Http2Stream {
         }
     }
 
-    fn poll_head(&mut self, cx: &mut Context<'_>) -> Poll<Result<Parts, Fault>> {
+    fn poll_head(&mut self, cx: &mut Context<'_>) -> Poll<Result<Box<ResponseParts>, Fault>> {
         if let Some(error) = self.upload_error.take() {
             return Poll::Ready(Err(FaultKind::Fatal.with(error)));
         }
@@ -78,7 +77,7 @@ impl WireStream for Http2Stream {
         let length = head.headers.get(CONTENT_LENGTH);
         self.remaining = length.and_then(|length| length.to_str().ok()?.parse().ok());
         self.body = Some(body);
-        Poll::Ready(Ok(head))
+        Poll::Ready(Ok(ResponseParts::from_http(head)))
     }
 
     fn poll_frame(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Error>>> {

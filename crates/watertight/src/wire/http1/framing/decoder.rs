@@ -1,14 +1,12 @@
 //! Reads the response to one request.
 
 use bytes::{Buf, Bytes, BytesMut};
-use http::header::CONNECTION;
-use http::response::Parts;
 use http::{HeaderMap, Method, StatusCode, Version};
 
 use super::chunks::ChunkDecoder;
 use super::head::SectionScanner;
 use super::length::{self, Length};
-use super::{Malformed, ParsedHead, Strictness, lists};
+use super::{Known, Malformed, ParsedHead, ResponseParts, Strictness, lists};
 
 /// Takes one response from the front of a buffer: any interim heads, the final one, and its body.
 /// It never takes a byte past the response's end. After an error it must not be used again.
@@ -75,14 +73,13 @@ impl ResponseDecoder {
         if !may_start_a_head(input) {
             return Err(Malformed::NotHttp);
         }
-        let Some(text) = self.scanner.take(input)? else {
+        let Some(mut head) = self.take_head(input)? else {
             return Ok(None);
         };
-        let mut head = ParsedHead::parse(text)?;
         self.strictness.check(&head)?;
         self.accepts_http09 = false;
         let is_sound = if head.is_interim() {
-            !length::announces_body(&head.parts.headers)
+            !length::announces_body(&head.parts.fields)
         } else {
             self.frame(&mut head.parts)?
         };
@@ -92,8 +89,18 @@ impl ResponseDecoder {
         Ok(Some(head))
     }
 
+    fn take_head(&mut self, input: &mut BytesMut) -> Result<Option<ParsedHead>, Malformed> {
+        // Only once, or a head that trickles in would be parsed again for each of its bytes.
+        if self.scanner.is_at_start()
+            && let Some(head) = ParsedHead::take_usual(input)
+        {
+            return Ok(Some(head));
+        }
+        self.scanner.take(input)?.map(ParsedHead::parse).transpose()
+    }
+
     /// Learns from the final head how the response ends. Returns whether that took no leniency.
-    fn frame(&mut self, head: &mut Parts) -> Result<bool, Malformed> {
+    fn frame(&mut self, head: &mut ResponseParts) -> Result<bool, Malformed> {
         if !is_persistent(head) {
             self.limit_to(Afterwards::Close);
         }
@@ -103,7 +110,7 @@ impl ResponseDecoder {
         {
             self.limit_to(Afterwards::Switch);
         } else if status == StatusCode::NO_CONTENT {
-            return Ok(length::tidy(&mut head.headers) && !length::announces_body(&head.headers));
+            return Ok(length::tidy(&mut head.fields) && !length::announces_body(&head.fields));
         } else if status != StatusCode::NOT_MODIFIED && !self.is_head_request {
             let (length, is_sound) = length::of(head)?;
             self.length = length;
@@ -112,7 +119,7 @@ impl ResponseDecoder {
             }
             return Ok(is_sound);
         }
-        Ok(length::tidy(&mut head.headers))
+        Ok(length::tidy(&mut head.fields))
     }
 
     /// Takes the body's next piece from `input`, or returns `None` if that needs more bytes.
@@ -170,10 +177,10 @@ fn may_start_a_head(input: &[u8]) -> bool {
     input[..start].eq_ignore_ascii_case(&b"HTTP/"[..start])
 }
 
-fn is_persistent(head: &Parts) -> bool {
+fn is_persistent(head: &ResponseParts) -> bool {
     let mut is_persistent = head.version == Version::HTTP_11;
-    for options in head.headers.get_all(CONNECTION) {
-        if options == "keep-alive" {
+    for options in head.fields.values(Known::Connection) {
+        if options == b"keep-alive" {
             is_persistent = true;
         } else if lists(options, "close") {
             return false;

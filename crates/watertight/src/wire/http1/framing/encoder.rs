@@ -88,14 +88,14 @@ impl RequestEncoder {
         }
         if name == TRANSFER_ENCODING {
             let codings = self.codings.get_or_insert_default();
-            for coding in items(value) {
+            for coding in items(value.as_bytes()) {
                 if !coding.is_empty() && !coding.eq_ignore_ascii_case(b"chunked") {
                     codings.extend(coding.iter().chain(b", "));
                 }
             }
             return false;
         }
-        self.closes |= name == CONNECTION && lists(value, "close");
+        self.closes |= name == CONNECTION && lists(value.as_bytes(), "close");
         self.expects_continue |= name == EXPECT && expects_continue(value);
         true
     }

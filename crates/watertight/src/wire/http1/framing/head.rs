@@ -4,10 +4,11 @@ use std::mem::MaybeUninit;
 
 use bytes::{Bytes, BytesMut};
 use http::response::Parts;
-use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, Version};
+use http::{Extensions, HeaderMap, Response, StatusCode, Version};
 use httparse::{EMPTY_HEADER, Header, ParserConfig, Status};
 
-use super::{Malformed, Sloppiness, Spelling, repair};
+use super::fields::{Places, USUAL_BYTES, USUAL_FIELDS, collect};
+use super::{Fields, Malformed, Sloppiness, Spelling, repair};
 
 /// The most bytes in a head, and in trailers.
 const LARGEST_SECTION: usize = 256 * 1024;
@@ -15,59 +16,109 @@ const LARGEST_SECTION: usize = 256 * 1024;
 /// The most fields in a head, and in trailers.
 const MOST_FIELDS: usize = 5_000;
 
-/// How many fields are parsed without an allocation.
-const USUAL_FIELDS: usize = 128;
-
 /// Where the reason phrase starts in a well-formed status line.
 const REASON_AT: usize = "HTTP/1.1 200 ".len();
 
+/// What [`http::response::Parts`] holds, but with fields whose map may be yet to make. It travels
+/// in a box, which costs less than copying it at every step.
+pub(crate) struct ResponseParts {
+    pub(crate) status: StatusCode,
+    pub(crate) version: Version,
+    pub(crate) fields: Fields,
+    pub(crate) extensions: Extensions,
+}
+
 /// The head of a final or an interim response.
 pub(crate) struct ParsedHead {
-    pub(crate) parts: Parts,
-    /// The head's bytes, well-formed. The fields' values are slices of them.
-    text: Bytes,
+    pub(crate) parts: Box<ResponseParts>,
     /// Whether a line that is no field was left out.
     pub(super) lost_a_line: bool,
     pub(super) sloppiness: Sloppiness,
 }
 
+impl ResponseParts {
+    pub(crate) fn from_http(parts: Parts) -> Box<Self> {
+        Box::new(Self {
+            status: parts.status,
+            version: parts.version,
+            fields: parts.headers.into(),
+            extensions: parts.extensions,
+        })
+    }
+
+    pub(crate) fn with_body<B>(self, body: B) -> Response<B> {
+        let mut response = Response::new(body);
+        *response.status_mut() = self.status;
+        *response.version_mut() = self.version;
+        *response.headers_mut() = self.fields.into_map();
+        *response.extensions_mut() = self.extensions;
+        response
+    }
+}
+
 impl ParsedHead {
+    /// Takes the head at the front of `input` if it is all there, well-formed and of a usual size,
+    /// as nearly all are. Its fields are left as text.
+    pub(super) fn take_usual(input: &mut BytesMut) -> Option<Self> {
+        let mut room = [const { MaybeUninit::uninit() }; USUAL_FIELDS];
+        let window = &input[..input.len().min(USUAL_BYTES)];
+        let (line, fields, length) = parse_strictly(window, &mut room)?;
+        let places = Places::of(window, fields);
+        let text = input.split_to(length).freeze();
+        Some(Self::new(line, Fields::left_as(text, places)))
+    }
+
+    /// Parses a head of any size, which ends where `text` does, and repairs it if need be.
     pub(super) fn parse(text: Bytes) -> Result<Self, Malformed> {
         let mut room = [const { MaybeUninit::uninit() }; USUAL_FIELDS];
-        if let Some(parts) = parse_strictly(&text, &mut room) {
-            return Ok(Self {
-                parts,
-                text,
-                lost_a_line: false,
-                sloppiness: Sloppiness::default(),
-            });
+        if let Some(head) = Self::well_formed(&text, &mut room) {
+            return Ok(head);
         }
         let repaired = repair::head(&text)?;
         let mut room = vec![MaybeUninit::uninit(); within_bound(repaired.fields)?];
         Ok(Self {
-            // All else has been repaired, so only a name of over 64 KiB can fail.
-            parts: parse_strictly(&repaired.text, &mut room).ok_or(Malformed::TooLarge)?,
-            text: repaired.text,
             lost_a_line: repaired.lost_a_line,
             sloppiness: repaired.sloppiness,
+            // All else has been repaired, so only a map that cannot grow fails.
+            ..Self::well_formed(&repaired.text, &mut room).ok_or(Malformed::TooLarge)?
         })
     }
 
     /// The reason phrase, unless it is the status's usual one.
     pub(crate) fn unusual_reason(&self) -> Option<&[u8]> {
         // Not httparse's, which is empty if it has a byte outside ASCII.
-        let line = &self.text[..self.status_line_length()];
+        let line = &self.parts.fields.text[..self.status_line_length()];
         let reason = line.get(REASON_AT..).unwrap_or_default().trim_ascii();
         let usual = self.parts.status.canonical_reason();
         (Some(reason) != usual.map(str::as_bytes)).then_some(reason)
     }
 
     pub(crate) fn spelling(&self) -> Spelling {
-        Spelling::of(self.text.slice(self.status_line_length()..))
+        Spelling::of(self.parts.fields.text.slice(self.status_line_length()..))
+    }
+
+    fn well_formed<'t>(text: &'t Bytes, room: &mut [MaybeUninit<Header<'t>>]) -> Option<Self> {
+        let (line, fields, length) = parse_strictly(text, room)?;
+        let map = collect(text, fields).filter(|_| length == text.len())?;
+        Some(Self::new(line, Fields::mapped(text.clone(), map)))
+    }
+
+    #[inline]
+    fn new((version, status): StatusLine, fields: Fields) -> Self {
+        Self {
+            parts: Box::new(ResponseParts {
+                status,
+                version,
+                fields,
+                extensions: Extensions::new(),
+            }),
+            lost_a_line: false,
+            sloppiness: Sloppiness::default(),
+        }
     }
 
     fn status_line_length(&self) -> usize {
-        memchr::memchr(b'\n', &self.text).map_or(0, |end| end + 1)
+        memchr::memchr(b'\n', &self.parts.fields.text).map_or(0, |end| end + 1)
     }
 }
 
@@ -89,29 +140,24 @@ fn within_bound(fields: usize) -> Result<usize, Malformed> {
     }
 }
 
-fn parse_strictly<'t>(text: &'t Bytes, room: &mut [MaybeUninit<Header<'t>>]) -> Option<Parts> {
+type StatusLine = (Version, StatusCode);
+
+/// The status line, the fields and the length of a well-formed head at the front of `text`.
+fn parse_strictly<'t, 'r>(
+    text: &'t [u8],
+    room: &'r mut [MaybeUninit<Header<'t>>],
+) -> Option<(StatusLine, &'r [Header<'t>], usize)> {
     let mut parsed = httparse::Response::new(&mut []);
     let end = ParserConfig::default().parse_response_with_uninit_headers(&mut parsed, text, room);
-    if end != Ok(Status::Complete(text.len())) {
+    let Ok(Status::Complete(length)) = end else {
         return None;
-    }
-    let (mut parts, ()) = Response::new(()).into_parts();
-    parts.status = StatusCode::from_u16(parsed.code?).ok()?;
-    if parsed.version == Some(0) {
-        parts.version = Version::HTTP_10;
-    }
-    parts.headers = collect(text, parsed.headers)?;
-    Some(parts)
-}
-
-fn collect(text: &Bytes, fields: &[Header<'_>]) -> Option<HeaderMap> {
-    let mut map = HeaderMap::try_with_capacity(fields.len()).ok()?;
-    for field in fields {
-        let name = HeaderName::from_bytes(field.name.as_bytes()).ok()?;
-        let value = HeaderValue::from_maybe_shared(text.slice_ref(field.value)).ok()?;
-        map.try_append(name, value).ok()?;
-    }
-    Some(map)
+    };
+    let version = match parsed.version {
+        Some(0) => Version::HTTP_10,
+        _ => Version::HTTP_11,
+    };
+    let status = StatusCode::from_u16(parsed.code?).ok()?;
+    Some(((version, status), parsed.headers, length))
 }
 
 /// Finds the empty line that ends a head or trailers, and looks at each byte only once.
@@ -121,6 +167,11 @@ pub(super) struct SectionScanner {
 }
 
 impl SectionScanner {
+    /// Whether it has yet to look at the section that comes next.
+    pub(super) fn is_at_start(&self) -> bool {
+        self.scanned == 0
+    }
+
     /// Takes the section from the front of `input`, once all of it is there.
     pub(super) fn take(&mut self, input: &mut BytesMut) -> Result<Option<Bytes>, Malformed> {
         let window = &input[..input.len().min(LARGEST_SECTION)];

@@ -1,10 +1,9 @@
 //! Decides where a response's body ends (RFC 9112, section 6.3).
 
 use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
-use http::response::Parts;
-use http::{HeaderMap, Version};
+use http::{HeaderValue, Version};
 
-use super::{Malformed, items, number};
+use super::{Fields, Known, Malformed, ResponseParts, items, number};
 
 /// How a response marks the end of its body.
 #[derive(Clone, Copy, PartialEq)]
@@ -16,14 +15,13 @@ pub(super) enum Length {
 
 /// The body's length, and whether the head states it by the book. If it does not, the fields that
 /// did not count are removed, so that whoever passes the head on cannot read it another way.
-pub(super) fn of(head: &mut Parts) -> Result<(Length, bool), Malformed> {
-    let headers = &mut head.headers;
-    if !headers.contains_key(TRANSFER_ENCODING) {
-        return stated(headers);
+pub(super) fn of(head: &mut ResponseParts) -> Result<(Length, bool), Malformed> {
+    let fields = &mut head.fields;
+    if !fields.has(Known::TransferEncoding) {
+        return stated(fields);
     }
-    let values = headers.get_all(TRANSFER_ENCODING).iter();
     let (mut chunked, mut others, mut empty) = (0, 0, 0);
-    for coding in values.flat_map(items) {
+    for coding in fields.values(Known::TransferEncoding).flat_map(items) {
         if coding.eq_ignore_ascii_case(b"chunked") {
             chunked += 1;
         } else if coding.is_empty() || coding.eq_ignore_ascii_case(b"identity") {
@@ -35,16 +33,18 @@ pub(super) fn of(head: &mut Parts) -> Result<(Length, bool), Malformed> {
         }
     }
     if chunked > 0 {
-        let had_length = headers.remove(CONTENT_LENGTH).is_some();
+        let had_length = remove_length(fields);
         let is_usual = chunked == 1 && empty == 0 && head.version == Version::HTTP_11;
         if !is_usual && others == 0 {
-            headers.insert(TRANSFER_ENCODING, http::HeaderValue::from_static("chunked"));
+            fields
+                .map_mut()
+                .insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
         }
         Ok((Length::Chunked, is_usual && !had_length))
     } else if others == 0 {
-        headers.remove(TRANSFER_ENCODING);
-        Ok((stated(headers)?.0, false))
-    } else if headers.contains_key(CONTENT_LENGTH) {
+        fields.map_mut().remove(TRANSFER_ENCODING);
+        Ok((stated(fields)?.0, false))
+    } else if fields.has(Known::ContentLength) {
         Err(Malformed::ConflictingCodings)
     } else {
         Ok((Length::UntilClose, true))
@@ -53,25 +53,29 @@ pub(super) fn of(head: &mut Parts) -> Result<(Length, bool), Malformed> {
 
 /// Leaves at most one valid `Content-Length` in a final head that has no body whatever it says, so
 /// that it can be passed on. Returns whether its lengths were in order.
-pub(super) fn tidy(headers: &mut HeaderMap) -> bool {
-    let has_coding = headers.contains_key(TRANSFER_ENCODING);
-    if !has_coding && let Ok((_, is_single)) = stated(headers) {
+pub(super) fn tidy(fields: &mut Fields) -> bool {
+    let has_coding = fields.has(Known::TransferEncoding);
+    if !has_coding && let Ok((_, is_single)) = stated(fields) {
         return is_single;
     }
-    headers.remove(CONTENT_LENGTH);
+    remove_length(fields);
     has_coding
 }
 
 /// Whether a head that can have no body says that one follows, which its sender may then send.
-pub(super) fn announces_body(headers: &HeaderMap) -> bool {
-    headers.contains_key(TRANSFER_ENCODING)
-        || headers.get_all(CONTENT_LENGTH).iter().any(|it| it != "0")
+pub(super) fn announces_body(fields: &Fields) -> bool {
+    fields.has(Known::TransferEncoding) || fields.values(Known::ContentLength).any(|it| it != b"0")
+}
+
+/// Removes `Content-Length`, and returns whether there was one.
+fn remove_length(fields: &mut Fields) -> bool {
+    fields.has(Known::ContentLength) && fields.map_mut().remove(CONTENT_LENGTH).is_some()
 }
 
 /// The length by `Content-Length`, and whether that is given at most once.
-fn stated(headers: &mut HeaderMap) -> Result<(Length, bool), Malformed> {
+fn stated(fields: &mut Fields) -> Result<(Length, bool), Malformed> {
     let (mut length, mut is_single) = (None, true);
-    for item in headers.get_all(CONTENT_LENGTH).iter().flat_map(items) {
+    for item in fields.values(Known::ContentLength).flat_map(items) {
         let this = number(item, 10).filter(|&bytes| i64::try_from(bytes).is_ok());
         let this = this.ok_or(Malformed::InvalidLength)?;
         match length.replace(this) {
@@ -80,7 +84,7 @@ fn stated(headers: &mut HeaderMap) -> Result<(Length, bool), Malformed> {
         }
     }
     if let Some(length) = length.filter(|_| !is_single) {
-        headers.insert(CONTENT_LENGTH, length.into());
+        fields.map_mut().insert(CONTENT_LENGTH, length.into());
     }
     Ok((length.map_or(Length::UntilClose, Length::Exact), is_single))
 }

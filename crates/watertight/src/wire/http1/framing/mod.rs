@@ -8,6 +8,7 @@
 mod chunks;
 mod decoder;
 mod encoder;
+mod fields;
 mod head;
 mod length;
 mod malformed;
@@ -22,24 +23,24 @@ use http::HeaderValue;
 
 pub(crate) use self::decoder::{Afterwards, BodyPiece, ResponseDecoder};
 pub(crate) use self::encoder::{RequestEncoder, RequestHead};
-pub(crate) use self::head::ParsedHead;
+pub(crate) use self::fields::{Fields, Known};
+pub(crate) use self::head::{ParsedHead, ResponseParts};
 pub(crate) use self::malformed::Malformed;
 pub(crate) use self::outbox::Outbox;
 pub use self::spelling::Spelling;
 pub(crate) use self::strictness::{Sloppiness, Strictness};
 
 /// The items of a comma-separated value, trimmed. Empty ones are included.
-fn items(value: &HeaderValue) -> impl Iterator<Item = &[u8]> {
-    let items = value.as_bytes().split(|&byte| byte == b',');
-    items.map(<[u8]>::trim_ascii)
+fn items(value: &[u8]) -> impl Iterator<Item = &[u8]> {
+    value.split(|&byte| byte == b',').map(<[u8]>::trim_ascii)
 }
 
 /// Whether the value of an `Expect` field asks the origin for a 100 before the body is sent.
 pub(crate) fn expects_continue(value: &HeaderValue) -> bool {
-    lists(value, "100-continue")
+    lists(value.as_bytes(), "100-continue")
 }
 
-fn lists(value: &HeaderValue, item: &str) -> bool {
+fn lists(value: &[u8], item: &str) -> bool {
     items(value).any(|it| it.eq_ignore_ascii_case(item.as_bytes()))
 }
 

@@ -23,7 +23,7 @@ pub(crate) struct Strictness {
 impl Strictness {
     pub(super) fn check(&self, head: &ParsedHead) -> Result<(), Malformed> {
         let (refused, found) = (self.refuses, head.sloppiness);
-        let is_too_long = |most| head.parts.headers.len() > most;
+        let is_too_long = |most| head.parts.fields.map().len() > most;
         match () {
             () if refused.folds && found.folds => Err(Malformed::RefusedFold),
             () if refused.spaces && found.spaces => Err(Malformed::RefusedSpace),

@@ -3,7 +3,7 @@
 use bytes::BytesMut;
 use http::{HeaderMap, Method, StatusCode, Version};
 
-use super::super::{Afterwards, BodyPiece, Malformed, ResponseDecoder};
+use super::super::{Afterwards, BodyPiece, Fields, Known, Malformed, ResponseDecoder};
 
 /// A whole response, as its caller sees it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -59,7 +59,7 @@ fn try_read<'a>(
     let mut message = Message {
         version: head.parts.version,
         status: head.parts.status,
-        headers: head.parts.headers,
+        headers: checked_map(head.parts.fields),
         ..Message::default()
     };
     loop {
@@ -80,4 +80,22 @@ fn try_read<'a>(
         ended_by_close: decoder.ends_by_close(),
         left_over: input.to_vec(),
     }))
+}
+
+/// The map of `fields`, which must hold what they say of the known names without it.
+fn checked_map(fields: Fields) -> HeaderMap {
+    for (known, name) in [
+        (Known::Connection, "connection"),
+        (Known::ContentEncoding, "content-encoding"),
+        (Known::ContentLength, "content-length"),
+        (Known::ContentType, "content-type"),
+        (Known::KeepAlive, "keep-alive"),
+        (Known::SetCookie, "set-cookie"),
+        (Known::TransferEncoding, "transfer-encoding"),
+    ] {
+        let values = Vec::from_iter(fields.values(known));
+        let mapped = fields.map().get_all(name).iter();
+        assert!(mapped.map(|it| it.as_bytes()).eq(values), "{name}");
+    }
+    fields.into_map()
 }

@@ -36,6 +36,68 @@ fn sloppy_fields_arrive_with_these_values() {
     }
 }
 
+/// Reads a head that arrives at once, and so may be left as text, and checks it against the same
+/// head in two packets, whose map is made at once.
+#[track_caller]
+fn at_once(fields: &[u8]) -> Reading {
+    let bytes = [b"HTTP/1.1 304 Same\r\n", fields, b"\r\n"].concat();
+    let reading = read(&Method::GET, [&bytes[..]]);
+    let (first, second) = bytes.split_at(1);
+    assert!(reading == read(&Method::GET, [first, second]));
+    reading
+}
+
+#[test]
+fn a_map_that_is_made_later_loses_no_field_whatever_its_bytes() {
+    for byte in 0..=u8::MAX {
+        for field in [[b"A", &[byte][..], b"b: 1"], [b"A: 1", &[byte], b"2"]] {
+            let fields = [b"First: 1\r\n", &field.concat()[..], b"\r\n"].concat();
+            match at_once(&fields) {
+                Reading::Whole(whole) => assert_eq!(whole.message.headers["first"], "1"),
+                _ => assert!(matches!(byte, b'\0' | b'\r'), "{byte}"),
+            }
+        }
+    }
+}
+
+#[test]
+fn a_head_keeps_its_fields_on_both_sides_of_the_usual_size() {
+    let last = "Content-Type: a/b\r\n";
+    for count in 125..130 {
+        let fields = String::from_iter((0..count).map(|n| format!("A{n}: 1\r\n"))) + last;
+        let headers = whole(at_once(fields.as_bytes())).message.headers;
+        assert_eq!(headers.len(), count + 1);
+    }
+    for length in (65_480..65_500).chain([65_535]) {
+        let fields = format!("{}: 1\r\n{last}", "a".repeat(length));
+        let headers = whole(at_once(fields.as_bytes())).message.headers;
+        assert_eq!(headers["content-type"], "a/b");
+    }
+    // No map can hold a longer name, so its line counts as one that is no field.
+    let fields = format!("{}: 1\r\n{last}", "a".repeat(65_536));
+    let response = whole(at_once(fields.as_bytes()));
+    assert!(response.message.headers.keys().eq(["content-type"]));
+    assert_eq!(response.afterwards, Afterwards::Discard);
+}
+
+#[test]
+fn a_known_field_is_found_in_any_case_and_any_number() {
+    for name in [
+        "CONNECTION",
+        "Content-Encoding",
+        "content-TYPE",
+        "Keep-Alive",
+        "Set-Cookie",
+        "Transfer-Encoding",
+    ] {
+        for values in [&["a"][..], &[""], &["a", "b"], &["", "a", "a"]] {
+            let fields = String::from_iter(values.iter().map(|it| format!("{name}:  {it} \r\n")));
+            let headers = whole(at_once(fields.as_bytes())).message.headers;
+            assert!(headers.get_all(name).iter().eq(values), "{fields}");
+        }
+    }
+}
+
 #[test]
 fn a_reason_phrase_is_kept_unless_it_is_the_usual_one() {
     let cases: [(&[u8], Option<&[u8]>); 5] = [
