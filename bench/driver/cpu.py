@@ -106,6 +106,7 @@ def floor(lab: Lab) -> Result:
     names = {
         "reqwest": "reqwest",
         "watertight": "Watertight",
+        "with-headers": "the same, and a look at a header",
         "bare-hyper": "hyper's connections alone",
         "bare-socket": "one write and one read, no HTTP",
     }
