@@ -1,7 +1,10 @@
 //! A large body that its caller wants whole is read into one buffer, and nothing else about it changes.
 
 use bytes::Bytes;
+use futures_util::FutureExt;
+use futures_util::future::{join_all, ready};
 use testkit::{Gate, Reply, Server, until, within};
+use tokio::task::yield_now;
 use watertight::{Client, ErrorKind, OriginConfig, Response};
 
 use crate::support::*;
@@ -56,6 +59,38 @@ async fn it_is_the_same_whenever_its_caller_asks_for_the_rest() {
     }
 }
 
+/// The callers are tasks on one thread, so their bodies take turns.
+#[tokio::test]
+async fn one_that_its_caller_drops_or_never_collects_holds_up_no_other() {
+    const LENGTH: usize = 256 << 10;
+    let body = noise(LENGTH);
+    let (client, server) = pair(stating(LENGTH).chunk(body.clone()), slots(16));
+    let call = |n: usize| {
+        let head = client.get(server.url("/")).send();
+        tokio::spawn(async move {
+            let mut rest = Box::pin(head.await.unwrap().bytes());
+            match (n % 3, rest.as_mut().now_or_never()) {
+                (_, Some(whole)) => Some(ready(whole).boxed()),
+                (0, None) => Some(ready(rest.await).boxed()),
+                (1, None) => Some(rest.boxed()),
+                (_, None) => {
+                    yield_now().await;
+                    None
+                }
+            }
+        })
+    };
+
+    let ended = within("the callers", join_all((0..120).map(call))).await;
+
+    assert_sound(&client, &server, 16).await;
+    let kept = Vec::from_iter(ended.into_iter().filter_map(Result::unwrap));
+    assert!(kept.len() >= 80);
+    for received in within("the bodies", join_all(kept)).await {
+        assert!(received.unwrap() == body);
+    }
+}
+
 #[tokio::test]
 async fn one_that_is_cut_short_is_an_error() {
     let half = stating(LARGE).chunk(noise(LARGE / 2));
@@ -103,7 +138,7 @@ async fn bytes_past_its_end_reach_no_caller() {
     let (client, server) = pair(reply, slots(1));
 
     let calls = (0..4).map(|_| async { head(&client, &server).await.bytes().await });
-    for received in within("the bodies", futures_util::future::join_all(calls)).await {
+    for received in within("the bodies", join_all(calls)).await {
         assert!(received.unwrap() == body);
     }
 

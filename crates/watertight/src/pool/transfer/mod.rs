@@ -5,6 +5,7 @@
 mod finish;
 mod grpc;
 mod progress;
+mod turn;
 mod whole;
 
 use std::net::SocketAddr;
@@ -16,6 +17,7 @@ use http::{Method, StatusCode};
 use tokio::time::Instant;
 
 pub(super) use self::finish::TransferEnd;
+use self::turn::Turn;
 use self::whole::WholeBody;
 use super::ResponseHead;
 use super::address::Addressed;
@@ -63,6 +65,8 @@ pub(super) struct Transfer {
     chunks: Chunks,
     /// Where the body goes instead, once its caller waits for all of it.
     whole: Option<WholeBody>,
+    /// The wait between the head and a body that may be read whole.
+    turn: Option<Turn>,
     /// Whether the response's status is 2xx.
     accepted: bool,
     /// The failure that the response's `grpc-status` reports, if any.
@@ -113,6 +117,7 @@ impl Transfer {
             head: None,
             chunks: Chunks::default(),
             whole: None,
+            turn: None,
             accepted: false,
             grpc_failure: None,
             head_delivered: false,

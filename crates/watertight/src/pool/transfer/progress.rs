@@ -8,7 +8,7 @@ use http::Version;
 use humantime::format_duration;
 use tokio::time::{Instant, Sleep};
 
-use super::{Stage, Transfer, TransferEnd, WholeBody, grpc};
+use super::{Stage, Transfer, TransferEnd, Turn, WholeBody, grpc, turn};
 use crate::error::{Error, ErrorKind};
 use crate::ledger::{Awaiting, Outcome};
 use crate::pool::exchange::{Chunks, Delivery, READ_AHEAD, register};
@@ -33,6 +33,10 @@ impl Transfer {
         timer: Pin<&mut Sleep>,
         cx: &mut Context<'_>,
     ) -> Poll<TransferEnd> {
+        if self.turn.is_some() && self.waits_for_turn() {
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
+        }
         let unread = match self.check_caller(stream, cx) {
             Ok(unread) => unread,
             Err(why) => return Poll::Ready(TransferEnd::Gone(why)),
@@ -68,6 +72,14 @@ impl Transfer {
         }
         alarm::keep_running(&self.guard.pool);
         self.poll_clock(timer, now, cx)
+    }
+
+    /// Whether the caller wants the body whole, and other callers should take theirs first.
+    fn waits_for_turn(&mut self) -> bool {
+        let exchange = self.assignment.exchange.lock();
+        let is_wanted = exchange.delivery == Delivery::WholeWanted && exchange.gone.is_none();
+        self.turn.take_if(|turn| !is_wanted || turn.has_come());
+        self.turn.is_some()
     }
 
     /// How much the caller has yet to read, or why there is no point in going on.
@@ -148,6 +160,8 @@ impl Transfer {
             self.head = Some((head, length));
             if !self.on_loan && WholeBody::suits::<S>(length) {
                 self.assignment.exchange.lock().delivery = Delivery::WholeOffered;
+                let attempt_ends = self.attempt_limit.map(|(at, _)| at);
+                self.turn = Turn::new(self.deadline.into_iter().chain(attempt_ends));
                 // The caller goes first, so that it can say how it wants the body.
                 cx.waker().wake_by_ref();
                 return None;
@@ -172,6 +186,7 @@ impl Transfer {
                     self.stage = Stage::Upload;
                     if let Some(whole) = self.whole.take() {
                         self.chunks.push(whole.into_bytes());
+                        turn::body_was_read();
                     }
                     self.chunks.end = Some(Ok(()));
                 }
