@@ -2,15 +2,12 @@
 //!
 //! The map costs several times as much as parsing the head, and many callers never look at it.
 
-use std::mem::MaybeUninit;
 use std::sync::OnceLock;
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue};
-use httparse::{Header, ParserConfig};
-
-/// The most fields that are left as text. So many are parsed without an allocation.
-pub(super) const USUAL_FIELDS: usize = 128;
+use httparse::Header;
+use smallvec::SmallVec;
 
 /// The most bytes in a head whose fields are left as text. No name in it is too long for a map.
 pub(super) const USUAL_BYTES: usize = u16::MAX as usize;
@@ -43,33 +40,48 @@ const NAMES: [&str; 7] = [
 pub(crate) struct Fields {
     /// The whole head, well-formed, if it came over HTTP/1.1. The map's values are slices of it.
     pub(super) text: Bytes,
-    places: Places,
+    outline: Outline,
     map: OnceLock<HeaderMap>,
 }
 
-/// Where the value of each [`Known`] field is.
-pub(super) struct Places([Place; NAMES.len()]);
+/// Where a head's fields stand in its text.
+pub(super) struct Outline {
+    /// The name and the value of each field, unless the map was made at once.
+    fields: SmallVec<[(Span, Span); 16]>,
+    /// Where the value of each [`Known`] field is.
+    known: [Place; NAMES.len()],
+}
 
 #[derive(Clone, Copy)]
 enum Place {
     Absent,
-    /// The field stands once in the text, and its value has this start and length.
-    InText(u16, u16),
+    InText(Span),
     /// Only the map can tell: the field is repeated, or the map was made at once or edited.
     InMap,
 }
 
+/// A stretch of a head's text.
+#[derive(Clone, Copy)]
+struct Span {
+    start: u16,
+    length: u16,
+}
+
 impl Fields {
-    /// The fields of a well-formed head, within [`USUAL_FIELDS`] and [`USUAL_BYTES`].
-    pub(super) fn left_as(text: Bytes, places: Places) -> Self {
+    /// The fields of a well-formed head, left as its text.
+    pub(super) fn outlined(text: Bytes, outline: Outline) -> Self {
         let map = OnceLock::new();
-        Self { text, places, map }
+        Self { text, outline, map }
     }
 
     /// The fields of a head whose map has been made.
     pub(super) fn mapped(text: Bytes, map: HeaderMap) -> Self {
-        let (places, map) = (Places::IN_MAP, map.into());
-        Self { text, places, map }
+        let outline = Outline {
+            fields: SmallVec::new(),
+            known: [Place::InMap; NAMES.len()],
+        };
+        let map = map.into();
+        Self { text, outline, map }
     }
 
     #[inline]
@@ -80,11 +92,9 @@ impl Fields {
     /// The value of each field that has this name, in order.
     #[inline]
     pub(crate) fn values(&self, name: Known) -> impl Iterator<Item = &[u8]> {
-        let (mut in_text, mut in_map) = match self.places.0[name as usize] {
+        let (mut in_text, mut in_map) = match self.outline.known[name as usize] {
             Place::Absent => (None, None),
-            Place::InText(start, length) => {
-                (Some(&self.text[start.into()..][..length.into()]), None)
-            }
+            Place::InText(span) => (Some(span.within(&self.text)), None),
             Place::InMap => (None, Some(self.map().get_all(NAMES[name as usize]).iter())),
         };
         std::iter::from_fn(move || match &mut in_map {
@@ -94,17 +104,17 @@ impl Fields {
     }
 
     pub(crate) fn map(&self) -> &HeaderMap {
-        self.map.get_or_init(|| parse_again(&self.text))
+        self.map.get_or_init(|| self.outline.to_map(&self.text))
     }
 
     pub(crate) fn map_mut(&mut self) -> &mut HeaderMap {
-        self.places = Places::IN_MAP;
+        self.outline.known.fill(Place::InMap);
         self.map();
         self.map.get_mut().expect("the map has just been made")
     }
 
     pub(crate) fn into_map(self) -> HeaderMap {
-        (self.map.into_inner()).unwrap_or_else(|| parse_again(&self.text))
+        (self.map.into_inner()).unwrap_or_else(|| self.outline.to_map(&self.text))
     }
 }
 
@@ -114,42 +124,64 @@ impl From<HeaderMap> for Fields {
     }
 }
 
-impl Places {
-    const IN_MAP: Self = Self([Place::InMap; NAMES.len()]);
-
-    /// Finds the known ones among `fields`, which were parsed from `text`.
-    pub(super) fn of(text: &[u8], fields: &[Header<'_>]) -> Self {
-        let mut places = [Place::Absent; NAMES.len()];
+impl Outline {
+    /// The outline of `fields`, which were parsed from `text`, if they lie in its [`USUAL_BYTES`].
+    #[inline]
+    pub(super) fn of(text: &[u8], fields: &[Header<'_>]) -> Option<Self> {
+        let mut this = Self {
+            fields: SmallVec::with_capacity(fields.len()),
+            known: [Place::Absent; NAMES.len()],
+        };
         for Header { name, value } in fields {
-            let Some(known) = NAMES.iter().position(|it| it.eq_ignore_ascii_case(name)) else {
-                continue;
-            };
-            let start = value.as_ptr().addr().wrapping_sub(text.as_ptr().addr());
-            places[known] = match (places[known], start.try_into(), value.len().try_into()) {
-                (Place::Absent, Ok(start), Ok(length)) => Place::InText(start, length),
-                _ => Place::InMap,
-            };
+            let value = Span::of(value, text)?;
+            this.fields.push((Span::of(name.as_bytes(), text)?, value));
+            if let Some(index) = NAMES.iter().position(|it| it.eq_ignore_ascii_case(name)) {
+                this.known[index] = match this.known[index] {
+                    Place::Absent => Place::InText(value),
+                    _ => Place::InMap,
+                };
+            }
         }
-        Self(places)
+        Some(this)
+    }
+
+    /// This cannot fail, since `http` allows every byte in a name or a value that httparse does.
+    fn to_map(&self, text: &Bytes) -> HeaderMap {
+        let fields = self.fields.iter();
+        let fields = fields.map(|(name, value)| (name.within(text), value.within(text)));
+        collect(text, fields).unwrap_or_default()
+    }
+}
+
+impl Span {
+    /// Where `part`, which is a slice of `text`, stands in it.
+    fn of(part: &[u8], text: &[u8]) -> Option<Self> {
+        let start = part.as_ptr().addr().wrapping_sub(text.as_ptr().addr());
+        Some(Self {
+            start: start.try_into().ok()?,
+            length: part.len().try_into().ok()?,
+        })
+    }
+
+    fn within(self, text: &[u8]) -> &[u8] {
+        &text[self.start.into()..][..self.length.into()]
     }
 }
 
 /// The map of `fields`, which were parsed from `text`. There is none if a name has 64 KiB or more.
-pub(super) fn collect(text: &Bytes, fields: &[Header<'_>]) -> Option<HeaderMap> {
+pub(super) fn map_of(text: &Bytes, fields: &[Header<'_>]) -> Option<HeaderMap> {
+    collect(text, fields.iter().map(|it| (it.name.as_bytes(), it.value)))
+}
+
+fn collect<'t>(
+    text: &'t Bytes,
+    fields: impl ExactSizeIterator<Item = (&'t [u8], &'t [u8])>,
+) -> Option<HeaderMap> {
     let mut map = HeaderMap::try_with_capacity(fields.len()).ok()?;
-    for field in fields {
-        let name = HeaderName::from_bytes(field.name.as_bytes()).ok()?;
-        let value = HeaderValue::from_maybe_shared(text.slice_ref(field.value)).ok()?;
+    for (name, value) in fields {
+        let name = HeaderName::from_bytes(name).ok()?;
+        let value = HeaderValue::from_maybe_shared(text.slice_ref(value)).ok()?;
         map.try_append(name, value).ok()?;
     }
     Some(map)
-}
-
-/// The map of a head that was left as text. Nothing here can fail: httparse has accepted the text
-/// before, and `http` allows every byte in a name or a value that httparse does.
-fn parse_again(text: &Bytes) -> HeaderMap {
-    let mut room = [const { MaybeUninit::uninit() }; USUAL_FIELDS];
-    let mut head = httparse::Response::new(&mut []);
-    let _ = ParserConfig::default().parse_response_with_uninit_headers(&mut head, text, &mut room);
-    collect(text, head.headers).unwrap_or_default()
 }

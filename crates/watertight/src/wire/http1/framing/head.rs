@@ -7,7 +7,7 @@ use http::response::Parts;
 use http::{Extensions, HeaderMap, Response, StatusCode, Version};
 use httparse::{EMPTY_HEADER, Header, ParserConfig, Status};
 
-use super::fields::{Places, USUAL_BYTES, USUAL_FIELDS, collect};
+use super::fields::{Outline, USUAL_BYTES, map_of};
 use super::{Fields, Malformed, Sloppiness, Spelling, repair};
 
 /// The most bytes in a head, and in trailers.
@@ -15,6 +15,9 @@ const LARGEST_SECTION: usize = 256 * 1024;
 
 /// The most fields in a head, and in trailers.
 const MOST_FIELDS: usize = 5_000;
+
+/// How many fields are parsed without an allocation.
+const USUAL_FIELDS: usize = 128;
 
 /// Where the reason phrase starts in a well-formed status line.
 const REASON_AT: usize = "HTTP/1.1 200 ".len();
@@ -63,9 +66,9 @@ impl ParsedHead {
         let mut room = [const { MaybeUninit::uninit() }; USUAL_FIELDS];
         let window = &input[..input.len().min(USUAL_BYTES)];
         let (line, fields, length) = parse_strictly(window, &mut room)?;
-        let places = Places::of(window, fields);
+        let outline = Outline::of(window, fields)?;
         let text = input.split_to(length).freeze();
-        Some(Self::new(line, Fields::left_as(text, places)))
+        Some(Self::new(line, Fields::outlined(text, outline)))
     }
 
     /// Parses a head of any size, which ends where `text` does, and repairs it if need be.
@@ -99,7 +102,7 @@ impl ParsedHead {
 
     fn well_formed<'t>(text: &'t Bytes, room: &mut [MaybeUninit<Header<'t>>]) -> Option<Self> {
         let (line, fields, length) = parse_strictly(text, room)?;
-        let map = collect(text, fields).filter(|_| length == text.len())?;
+        let map = map_of(text, fields).filter(|_| length == text.len())?;
         Some(Self::new(line, Fields::mapped(text.clone(), map)))
     }
 
@@ -127,7 +130,7 @@ pub(super) fn parse_trailers(text: &[u8]) -> Result<(HeaderMap, bool), Malformed
     let repaired = repair::trailers(text)?;
     let mut room = vec![EMPTY_HEADER; within_bound(repaired.fields)?];
     let trailers = match httparse::parse_headers(&repaired.text, &mut room) {
-        Ok(Status::Complete((_, fields))) => collect(&repaired.text, fields),
+        Ok(Status::Complete((_, fields))) => map_of(&repaired.text, fields),
         _ => None,
     };
     Ok((trailers.ok_or(Malformed::TooLarge)?, repaired.text == text))
