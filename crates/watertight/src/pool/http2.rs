@@ -1,13 +1,13 @@
 //! The task of an HTTP/2 connection, which runs all of its streams.
 
 use std::future::poll_fn;
-use std::pin::pin;
+use std::pin::Pin;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll};
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, Sleep, sleep, timeout};
 
 use super::alarm;
 use super::connection::{ConnectionContext, GOODBYE_TIMEOUT};
@@ -46,14 +46,19 @@ pub(super) async fn run(
 
     let unread = AtomicUsize::new(0);
     let mut streams = FuturesUnordered::new();
+    // The timers of streams that are over, so at most as many as have been open at once. They are
+    // left set, which spares the next streams two visits each to the runtime's timer wheel.
+    let mut timers = Vec::new();
     let end = poll_fn(|cx| {
         loop {
             while let Poll::Ready(order) = guard.mailbox.poll_order(cx) {
                 match order {
                     Order::Send(assignment) => {
                         let started = task.start(assignment, !streams.is_empty(), cx);
-                        streams
-                            .extend(started.map(|it| run_stream(it, &guard, destination, &unread)));
+                        streams.extend(started.map(|started| {
+                            let timer = timers.pop().unwrap_or_else(|| Box::pin(sleep(LONGEST)));
+                            run_stream(started, timer, &guard, destination, &unread)
+                        }));
                     }
                     Order::Close { gently } => return Poll::Ready(Http2End::Ordered { gently }),
                 }
@@ -62,9 +67,10 @@ pub(super) async fn run(
                 return Poll::Ready(end);
             }
             let mut any_ended = false;
-            while let Poll::Ready(Some(unanswered)) = streams.poll_next_unpin(cx) {
+            while let Poll::Ready(Some(ended)) = streams.poll_next_unpin(cx) {
                 any_ended = true;
-                if unanswered {
+                timers.push(ended.timer);
+                if ended.unanswered {
                     task.liveness.ping_now();
                 }
             }
@@ -121,6 +127,13 @@ struct Http2Task {
 
 /// A request and its stream. They are large, and a box spares copying them into each future.
 type Started = Box<(Transfer, Http2Stream)>;
+
+/// What a stream leaves to its connection.
+struct Ended {
+    timer: Pin<Box<Sleep>>,
+    /// Whether no response head came.
+    unanswered: bool,
+}
 
 enum Http2End {
     Ordered { gently: bool },
@@ -205,16 +218,15 @@ impl Http2Task {
     }
 }
 
-/// Runs a request to its end, and returns whether no response head came. It counts in `unread`
-/// while it waits for its caller to read.
+/// Runs a request to its end. It counts in `unread` while it waits for its caller to read.
 async fn run_stream(
     mut started: Started,
+    mut timer: Pin<Box<Sleep>>,
     guard: &SocketGuard,
     destination: &Destination,
     unread: &AtomicUsize,
-) -> bool {
+) -> Ended {
     let (transfer, stream) = &mut *started;
-    let mut timer = pin!(sleep(LONGEST));
     let mut continue_timer = ContinueTimer::new(stream, transfer.read_timeout);
     let mut end = poll_fn(|cx| {
         continue_timer.poll(stream, cx);
@@ -244,5 +256,5 @@ async fn run_stream(
     }
     let unanswered = !transfer.has_head();
     transfer.finish(end, Reuse::Yes(None), Instant::now());
-    unanswered
+    Ended { timer, unanswered }
 }

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use testkit::{Gate, Reply, Server, within};
 use tokio::time::sleep;
-use watertight::ErrorKind;
+use watertight::{ErrorKind, Protocol};
 
 use crate::support::*;
 
@@ -40,6 +40,32 @@ async fn read_timeout_measures_silence_and_not_the_length_of_a_body() {
         assert!(error.to_string().contains("read_timeout"), "{error}");
     }
     assert_sound(&client, &server, 3).await;
+}
+
+#[tokio::test]
+async fn a_streams_read_timeout_is_its_own_whatever_the_last_one_left() {
+    let server = Server::builder()
+        .http2()
+        .start(|request| match request.path() {
+            "/answered" => Reply::ok("soon").delay(ms(20)),
+            _ => Reply::never(),
+        });
+    let origin = slots(1).protocol(Protocol::Http2).read_timeout(ms(1_000));
+    let client = client_for(&server, origin);
+    answer(client.get(server.url("/answered"))).await;
+    sleep(ms(300)).await;
+
+    for timer in ["is still set", "has rung"] {
+        let began = Instant::now();
+        let error = failure(client.get(server.url("/silent"))).await;
+
+        assert!(
+            began.elapsed() >= ms(1_000),
+            "early, after one that {timer}"
+        );
+        assert!(error.to_string().contains("read_timeout"), "{error}");
+    }
+    assert_sound(&client, &server, 1).await;
 }
 
 #[tokio::test]
