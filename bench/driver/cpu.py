@@ -101,7 +101,7 @@ def undici_rounds(lab: Lab, nginx: Nginx, work: Work) -> Rounds:
 
 
 def floor(lab: Lab) -> Result:
-    """The first row, with two peers that leave out all that they can."""
+    """The first row, with a caller that looks at a header, and two peers that leave out all that they can."""
     nginx, work = Nginx(lab), WORK[0]
     names = {
         "reqwest": "reqwest",
